@@ -1,0 +1,30 @@
+"""The failures that are a user's to fix. Anything else that is raised is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BuilderError(Exception):
+    exit_status = 1
+
+
+class InputError(BuilderError):
+    """A config, a data set, a path or the environment cannot be used."""
+
+    exit_status = 2
+
+
+class CheckError(BuilderError):
+    """The input was fine, but a check, a training or a verification failed."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The second half of a message about an unknown word."""
+    choices = list(known)
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean '{close[0]}'?"
+    return f"use one of: {', '.join(choices)}" if choices else "remove it"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with a message that says how to go on."""

@@ -1,0 +1,13 @@
+"""Sizes past which input is refused. Each is well above real use; docs/config.md lists them."""
+
+CONFIG_BYTES = 2_000_000
+YAML_DEPTH = 100
+YAML_VALUES = 500_000  # once aliases and blocks are written out
+LAYER_NESTING = 20
+EXTENDS_CHAIN = 20
+PLANNED_LAYERS = 50_000
+BUILT_LAYERS = 3_000
+WEIGHT_BYTES = 4_000_000_000
+ACTIVATION_BYTES = 4_000_000_000  # for one image
+TRAINING_STEPS = 100_000_000
+IMAGE_PIXELS = 250_000_000

@@ -1,0 +1,164 @@
+"""Brings each layer entry to one form, `{kind: ..., option: ...}`, and writes out calls of named blocks."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from builder import limits
+from builder.errors import suggest
+from builder.spec.layers import KINDS
+from builder.spec.places import ConfigError, Items, Null, Origin, Place, Table, Text, Value
+
+PARAMETER = re.compile(r"\$([A-Za-z_]\w*)")
+CALL_OPTIONS = ("repeat", "first", "expect")
+BELONGS_IN_HEAD = {"dense": "dense: [128]", "flatten": "pool: flatten"}
+
+
+@dataclass(frozen=True)
+class Block:
+    layers: Items
+    defaults: Table
+    parameters: frozenset[str]
+
+
+def _parameters(value: Value) -> set[str]:
+    if isinstance(value, Text):
+        return set(PARAMETER.findall(value))
+    children = value.values() if isinstance(value, Table) else value if isinstance(value, Items) else ()
+    return {name for child in children for name in _parameters(child)}
+
+
+class Expander:
+    """An entry that cannot be understood is reported, and becomes a Null."""
+
+    def __init__(self, definitions: Value | None, problems: list[str]) -> None:
+        self.problems = problems
+        self.blocks: dict[str, Block | None] = {}
+        self.called: set[str] = set()
+        self.filters: list[Value] = []  # of every convolution, for the power-of-two rule
+        self.values = 0
+        if isinstance(definitions, Table):
+            self.blocks = {name: self.define(name, value) for name, value in definitions.items()}
+        elif isinstance(definitions, Text | Items):
+            self.reject(definitions, "should give each block a name and a list of layers")
+
+    def reject(self, value: Value, message: str) -> Null:
+        self.problems.append(value.place.problem(message))
+        return Null().at(value.place)
+
+    def define(self, name: str, definition: Value) -> Block | None:
+        parts = definition if isinstance(definition, Table) else {"layers": definition}
+        layers, defaults = parts.get("layers"), parts.get("defaults", Table())
+        if name in KINDS:
+            self.reject(definition, f"'{name}' is a built-in layer; give the block another name")
+        elif not isinstance(layers, Items) or not isinstance(defaults, Table) or parts.keys() - {"layers", "defaults"}:
+            self.reject(definition, "a block is a list of layers, or has just `defaults` and `layers`")
+        else:
+            parameters = frozenset(_parameters(layers))
+            for reserved in sorted(parameters.intersection(CALL_OPTIONS)):
+                self.reject(definition, f"`{reserved}` belongs to the call; give ${reserved} another name")
+            self.reject_unknown(defaults, name, sorted(parameters))
+            return Block(layers, defaults, parameters)
+        return None
+
+    def reject_unknown(self, arguments: Table, name: str, known: list[str]) -> None:
+        for key, value in arguments.items():
+            if key not in known:
+                self.reject(value, f"block '{name}' has no ${key}; {suggest(key, known)}")
+
+    def layers(self, entries: Value, stack: tuple[str, ...] = ()) -> Value:
+        if not isinstance(entries, Items):
+            return entries
+        if len(stack) > limits.LAYER_NESTING:
+            message = f"layers are nested deeper than the limit of {limits.LAYER_NESTING}"
+            raise ConfigError(entries.place.problem(message))
+        return Items(self.layer(entry, stack) for entry in entries).at(entries.place)
+
+    def layer(self, entry: Value, stack: tuple[str, ...]) -> Value:
+        if isinstance(entry, Text):
+            entry = Table({str(entry): Null().at(entry.place)}).at(entry.place)
+        if not isinstance(entry, Table) or len(entry) != 1:
+            found = f", not {' and '.join(entry)}; indent its options under it" if isinstance(entry, Table) else ""
+            return self.reject(entry, f"a layer is one kind with its options, as in `conv: {{filters: 32}}`{found}")
+        ((kind, options),) = entry.items()
+        if isinstance(options, Null):
+            options = Table().at(options.place)
+        if kind in self.blocks and kind not in KINDS:
+            return self.call(kind, options, stack)
+        if kind.lower() in BELONGS_IN_HEAD:
+            return self.reject(options, f"this belongs in the head: `head: {{{BELONGS_IN_HEAD[kind.lower()]}}}`")
+        if kind.lower() not in KINDS:
+            return self.reject(options, f"unknown layer '{kind}'; {suggest(kind, [*KINDS, *self.blocks])}")
+        return self.built_in(kind.lower(), options, stack)
+
+    def built_in(self, kind: str, given: Value, stack: tuple[str, ...]) -> Table:
+        if kind == "pool" and isinstance(given, Text) and given.isdecimal():
+            given = Table(size=given).at(given.place)
+        options = Table(given if isinstance(given, Table) else {KINDS[kind].shorthand: given}).at(given.place)
+        for internal in sorted(options.keys() & {"kind", "origin"}):
+            self.reject(options[internal], "unknown key; remove it")
+        inner = (*stack, kind)
+        if "layers" in options:
+            options["layers"] = self.layers(options["layers"], inner)
+        if isinstance(branches := options.get("branches"), Items):
+            options["branches"] = Items(self.layers(branch, inner) for branch in branches).at(branches.place)
+        if kind == "conv" and "filters" in options:
+            self.filters.append(options["filters"])
+        return _tagged(kind, options)
+
+    def call(self, name: str, options: Value, stack: tuple[str, ...]) -> Value:
+        self.called.add(name)
+        block, place = self.blocks[name], options.place
+        if block is None:
+            return Null().at(place)
+        if name in stack:
+            return self.reject(options, f"block '{name}' calls itself; use `repeat` for copies")
+        if not isinstance(options, Table) or not isinstance(first := options.get("first", Table()), Table):
+            return self.reject(options, f"a block takes named values, as in `{name}: {{filters: 32}}`")
+        self.reject_unknown(options, name, [*sorted(block.parameters), *CALL_OPTIONS])
+        self.reject_unknown(first, name, sorted(block.parameters))
+        arguments = block.defaults | options
+        if missing := sorted(block.parameters - arguments.keys()):
+            needed = ", ".join(missing)
+            return self.reject(options, f"block '{name}' ({block.layers.place.position}) needs: {needed}")
+
+        def copies(values: dict[str, Value], **more: Value) -> Table:
+            body = self.substituted(block.layers, values, (place._replace(callers=()), *place.callers))
+            layers = self.layers(body, (*stack, name))
+            return _tagged("sequence", Table(name=Text(name).at(place), layers=layers, **more).at(place))
+
+        shared = {key: options[key] for key in ("repeat", "expect") if key in options}
+        repeat = shared.get("repeat", Text("1"))
+        count = int(repeat) if isinstance(repeat, Text) and re.fullmatch("[0-9]{1,18}", repeat) else 0
+        if not first or count < 2:
+            return copies(arguments | first, **shared)
+        del shared["repeat"]
+        parts = [copies(arguments | first), copies(arguments, repeat=Text(count - 1).at(repeat.place))]
+        return _tagged("sequence", Table(layers=Items(parts).at(place), **shared).at(place))
+
+    def substituted(self, value: Value, arguments: dict[str, Value], callers: tuple[Place, ...]) -> Value:
+        """A copy with the arguments filled in, whose places name both the definition and the call."""
+        place = value.place._replace(callers=callers)
+        self.values += 1
+        if self.values > limits.YAML_VALUES:
+            raise ConfigError(callers[-1].problem(f"blocks expand past the limit of {limits.YAML_VALUES:,} values"))
+        if isinstance(value, Table):
+            return Table({key: self.substituted(item, arguments, callers) for key, item in value.items()}).at(place)
+        if isinstance(value, Items):
+            return Items(self.substituted(item, arguments, callers) for item in value).at(place)
+        if isinstance(value, Null):
+            return Null().at(place)
+        if not arguments or "$" not in value:
+            return Text(value).at(place)
+        if whole := PARAMETER.fullmatch(value):
+            return self.substituted(arguments[whole[1]], {}, callers).at(place)
+        product = PARAMETER.sub(lambda name: str(arguments[name[1]])[:20], value)
+        if re.fullmatch(r"[0-9]{1,9}( *\* *[0-9]{1,9}){0,9}", product):
+            return Text(math.prod(int(factor) for factor in product.split("*"))).at(place)
+        return self.reject(Null().at(place), f"'{value}' should be one $name, or a product such as 4 * $filters")
+
+
+def _tagged(kind: str, options: Table) -> Table:
+    options["kind"] = Text(kind).at(options.place)
+    options["origin"] = Origin(options)  # type: ignore[assignment]
+    return options

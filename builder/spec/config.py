@@ -1,0 +1,60 @@
+"""A whole config, validated and frozen."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Share
+from builder.spec.layers import ActivationName, Expect, Initializer, Layer
+from builder.spec.places import ConfigError
+from builder.spec.recipe import Data, Train
+
+Task = Literal["multiclass"]
+
+
+def _one_folder_name(name: str) -> str:
+    if not re.fullmatch(r'[^/\\:*?"<>|\x00-\x1f\x7f-\x9f]{1,80}', name) or not name.strip(". "):
+        raise ValueError(f'{name!r} names a folder, so it needs 1 to 80 characters and none of /\\:*?"<>|')
+    return name
+
+
+def _three_sizes(shape: Any) -> Any:
+    if not isinstance(shape, list | tuple) or len(shape) != 3:
+        raise ValueError("should be [height, width, channels], such as [32, 32, 3]")
+    return shape
+
+
+class Head(Section):
+    """From the last feature map to the prediction."""
+
+    pool: Annotated[Literal["flatten", "avg", "max"], AnyCase] = "flatten"
+    dense: Annotated[tuple[Count, ...], OneOrMany] = Field((), description="Widths of the hidden layers.")
+    activation: ActivationName = Field("relu", description="Of the hidden layers.")
+    dropout: Share = Field(0, description="Before each dense layer, the output layer included.")
+    outputs: Count | None = Field(None, description="By default the data decides.")
+    task: Annotated[Task, AnyCase] = "multiclass"
+    bias: bool = True
+    init: Initializer = "glorot_uniform"
+    logit_scale: Positive = Field(1, description="Multiplies the output layer's values.")
+    expect: Expect | None = None
+
+
+class Config(Section):
+    name: Annotated[str, AfterValidator(_one_folder_name)] = Field("model", description="By default the file's.")
+    description: str = ""
+    input: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_sizes)] = Field(
+        description="Height, width, channels."
+    )
+    allow: Annotated[tuple[Annotated[Literal["any_filters", "uneven_stride"], AnyCase], ...], OneOrMany] = ()
+    layers: tuple[Layer, ...]
+    head: Head | None = None
+    expect: Expect | None = None
+    data: Data = Field(default_factory=Data)
+    train: Train = Field(default_factory=Train)
+    origin: SkipJsonSchema[Any] = Field(None, exclude=True, repr=False)
+
+    def error(self, key: str, message: str) -> ConfigError:
+        """An error that points at the line of a dotted key, for what only later stages can find."""
+        return ConfigError(self.origin.problem(key, message))

@@ -1,0 +1,146 @@
+"""YAML bytes to located values. Built from parser events, so limits apply before anything is expanded."""
+
+from pathlib import Path
+from typing import cast
+
+import yaml
+
+from builder import limits
+from builder.spec.places import ConfigError, Items, Null, Place, Table, Text, Value
+
+NULL_SPELLINGS = {"", "~", "null", "Null", "NULL"}
+
+
+def read_file(path: Path, problems: list[str]) -> Table:
+    place = Place(str(path), path.parent)
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(place.problem(f"cannot be read: {error.strerror}")) from None
+    if len(content) > limits.CONFIG_BYTES:
+        raise ConfigError(place.problem(f"is larger than the limit of {limits.CONFIG_BYTES:,} bytes"))
+    place = place._replace(line=1)
+    document = read_value(content, place, problems)
+    if not isinstance(document, Table):
+        found = "is empty" if isinstance(document, Null) else "is not a set of `key: value` lines"
+        raise ConfigError(place.problem(f"the file {found}; a config needs at least `input` and `layers`"))
+    return document
+
+
+def read_value(content: bytes, place: Place, problems: list[str]) -> Value:
+    """Parse one YAML document. Problems that leave it readable are added to `problems`."""
+    try:
+        return _Reader(content, place, problems).document()
+    except yaml.MarkedYAMLError as error:
+        raise ConfigError(_syntax_problem(error, content, place)) from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        message = f"{error.reason}; save the file as UTF-8"
+        raise ConfigError(_on_line(place, line).problem(message)) from None
+
+
+def _on_line(place: Place, line: int) -> Place:
+    return place._replace(line=line) if place.line else place
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, place: Place) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    message = f"not valid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        message += f" {error.context} that starts on line {error.context_mark.line + 1}"
+    if b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+        message += "; this line has a tab, and YAML needs spaces"
+    elif "mapping values" in message:
+        message += "; check the indentation, and quote text that contains ': '"
+    return _on_line(place, line).problem(message)
+
+
+class _Reader:
+    def __init__(self, content: bytes, place: Place, problems: list[str]) -> None:
+        self.events = yaml.parse(content, Loader=yaml.CSafeLoader)
+        self.root = place
+        self.problems = problems
+        self.anchors: dict[str, tuple[Value, int, int]] = {}  # the value, its size and its height
+        self.size = 0
+        self.deepest = 0
+
+    def document(self) -> Value:
+        found: Value = Null().at(self.root)
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent):
+                place = self.place_of(event, self.root)
+                value = self.value(event, place, depth=0)
+                if isinstance(found, Null):
+                    found = value
+                elif not isinstance(value, Null):
+                    raise ConfigError(place.problem("a second document starts here; keep one to a file"))
+        return found
+
+    def place_of(self, event: yaml.Event, place: Place) -> Place:
+        assert event.start_mark is not None
+        return _on_line(place, event.start_mark.line + 1)
+
+    def grow(self, size: int, depth: int, place: Place) -> None:
+        self.size += size
+        self.deepest = max(self.deepest, depth)
+        if self.size > limits.YAML_VALUES:
+            raise ConfigError(place.problem(f"the file expands past the limit of {limits.YAML_VALUES:,} values"))
+        if depth > limits.YAML_DEPTH:
+            message = f"nested deeper than the limit of {limits.YAML_DEPTH} levels"
+            raise ConfigError(place._replace(key="").problem(message))
+
+    def value(self, event: yaml.NodeEvent, place: Place, depth: int) -> Value:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise ConfigError(place.problem(f"*{event.anchor} needs a finished &{event.anchor} above it"))
+            value, size, height = self.anchors[event.anchor]
+            self.grow(size, depth + height, place)
+            return value
+        if tag := getattr(event, "tag", None):
+            raise ConfigError(place.problem(f"YAML tags are not allowed; remove {tag}"))
+        size_before, deepest_before, self.deepest = self.size, self.deepest, depth
+        self.grow(1, depth, place)
+        if isinstance(event, yaml.ScalarEvent):
+            is_null = not event.style and event.value in NULL_SPELLINGS
+            value = Null().at(place) if is_null else Text(event.value).at(place)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self.items(place, depth + 1)
+        else:
+            value = self.table(place, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.size - size_before, self.deepest - depth
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def items(self, place: Place, depth: int) -> Items:
+        items = Items().at(place)
+        while isinstance(event := next(self.events), yaml.NodeEvent):
+            items.append(self.value(event, self.place_of(event, place.child(len(items))), depth))
+        return items
+
+    def table(self, place: Place, depth: int) -> Table:
+        table = Table().at(place)
+        lines: dict[str, int | None] = {}
+        while isinstance(event := next(self.events), yaml.NodeEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise ConfigError(self.place_of(event, place).problem("a key must be a plain word"))
+            key = event.value
+            key_place = self.place_of(event, place if key == "<<" else place.child(key))
+            value = self.value(cast(yaml.NodeEvent, next(self.events)), key_place, depth)
+            if key == "<<":
+                self.merge(table, value, key_place)
+                continue
+            if key in lines:
+                first = f" (first on line {lines[key]})" if lines[key] else ""
+                self.problems.append(key_place.problem(f"is given twice{first}; keep one"))
+            lines[key] = key_place.line
+            table[key] = value
+        return table
+
+    def merge(self, table: Table, value: Value, place: Place) -> None:
+        for source in value if isinstance(value, Items) else [value]:
+            if not isinstance(source, Table):
+                raise ConfigError(place.problem("`<<` merges a set of keys, such as `<<: *defaults`"))
+            for key, item in source.items():
+                table.setdefault(key, item)

@@ -1,0 +1,122 @@
+"""From a file and the command line's settings to a validated Config, and back to a file."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from builder.spec.blocks import Expander
+from builder.spec.config import Config
+from builder.spec.messages import problems_in
+from builder.spec.overrides import apply_setting, apply_source, read_extended
+from builder.spec.places import ConfigError, Items, Origin, Table, Text, Value, plain
+
+DATA_SET_NAME = re.compile(r"[A-Za-z]\w*(/[\w.=-]+)?(:[\d.*]+)?")
+
+
+class InvalidConfigError(ConfigError):
+    """Carries the layers before the first bad one, so that their shapes can be checked in the same go."""
+
+    def __init__(self, problems: list[str], sound_part: Config | None) -> None:
+        super().__init__(*problems)
+        self.sound_part = sound_part
+
+
+def load_config(
+    path: Path | str,
+    settings: Iterable[str] = (),
+    *,
+    data: Path | str | None = None,
+    catalogue: Mapping[str, Path] | None = None,
+) -> Config:
+    """`settings` are `--set` strings, `data` replaces `data.source`, and `catalogue` is for `extends`."""
+    path = Path(path)
+    problems: list[str] = []
+    document = read_extended(path, catalogue or {}, problems)
+    for setting in settings:
+        document = apply_setting(document, setting, problems)
+    if data is not None:
+        document = apply_source(document, str(data))
+    document.setdefault("name", Text(path.stem).at(document.place.child("name")))
+    if "origin" in document:
+        problems.append(document.pop("origin").place.problem("unknown key; remove it"))
+    _expand_layers(document, problems)
+
+    values = plain(document) | {"origin": Origin(document)}
+    if isinstance(section := document.get("data"), Table) and isinstance(source := section.get("source"), Text):
+        values["data"]["source"] = _anchored(source)
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as error:
+        problems += problems_in(error, values["origin"])
+        raise InvalidConfigError(problems, _sound_part(values, error)) from None
+    if problems:
+        raise InvalidConfigError(problems, config)
+    return config
+
+
+def _expand_layers(document: Table, problems: list[str]) -> None:
+    blocks = document.pop("blocks", None)
+    expander = Expander(blocks, problems)
+    if "layers" not in document:
+        return
+    layers = document["layers"] = expander.layers(document["layers"])
+    if isinstance(blocks, Table) and not problems:
+        problems += [
+            block.place.problem("this block is never called; call it in `layers` or remove it")
+            for name, block in blocks.items()
+            if name not in expander.called and block.place.file == layers.place.file
+        ]
+    allowed = document.get("allow")
+    if not any(str(rule).lower() == "any_filters" for rule in (allowed if isinstance(allowed, Items) else [allowed])):
+        problems += _power_of_two_problems(expander.filters)
+
+
+def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
+    for value in filters:
+        whole = re.fullmatch(r" *\+?([0-9]{1,10})(\.0*)? *", str(value).replace("_", ""))
+        if whole and (count := int(whole[1])).bit_count() > 1:
+            below = 1 << (count.bit_length() - 1)
+            yield value.place.problem(
+                f"{count} is not a power of two; use {below} or {2 * below}, or add `allow: [any_filters]`"
+            )
+
+
+def _anchored(source: Text) -> str:
+    """A path is made absolute, from the file that has it. A data set's name stays as it is."""
+    text = source.replace("\\", "/")
+    folder = source.place.folder
+    if not text or (DATA_SET_NAME.fullmatch(text) and not (folder / text.split("/")[0]).exists()):
+        return text.lower()
+    return str((folder / Path(text).expanduser()).resolve())
+
+
+def _sound_part(values: dict[str, Any], error: ValidationError) -> Config | None:
+    paths = [details["loc"] for details in error.errors()]
+    bad_layers = [path[1] for path in paths if path[0] == "layers" and len(path) > 1]
+    part = {key: values[key] for key in ("input", "allow", "layers", "origin") if key in values}
+    if bad_layers:
+        part["layers"] = part["layers"][: min(bad_layers)]
+    try:
+        return Config.model_validate(part)
+    except ValidationError:
+        return None
+
+
+def dump_config(config: Config) -> str:
+    """YAML that stands alone: every default is written out, so it means the same in any later version."""
+    values = config.model_dump(mode="json")
+    values["layers"] = [_as_written(layer) for layer in values["layers"]]
+    return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+
+
+def _as_written(layer: dict[str, Any]) -> dict[str, Any]:
+    options = layer.pop("method", {}) | {key: value for key, value in layer.items() if value is not None}
+    if "layers" in options:
+        options["layers"] = [_as_written(inner) for inner in options["layers"]]
+    if "branches" in options:
+        options["branches"] = [[_as_written(inner) for inner in branch] for branch in options["branches"]]
+    return {options.pop("kind"): options}

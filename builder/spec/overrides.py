@@ -1,0 +1,126 @@
+"""Laying one config over another: `extends` and `--set`. Nothing is changed in place, as aliases share values."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from builder import limits
+from builder.errors import suggest
+from builder.spec.document import read_file, read_value
+from builder.spec.layers import KINDS
+from builder.spec.places import ConfigError, Items, Null, Place, Table, Text, Value
+from builder.spec.recipe import DEFAULT_TYPES
+
+# Whoever sets the key gets exactly that, so the floor that a parent set for it goes.
+FLOORS = {"epochs": "min_steps", "batch_size": "min_batch_size"}
+NOT_INHERITED = ("name", "description", "expect")
+MERGED_SECTIONS = {"blocks", "head", "data", "train", "augment", "normalize", *DEFAULT_TYPES}
+
+
+def read_extended(
+    path: Path, catalogue: Mapping[str, Path], problems: list[str], children: tuple[Path, ...] = ()
+) -> Table:
+    """The file's values laid over those of the configs that it extends."""
+    document = read_file(path, problems)
+    parent = document.pop("extends", None)
+    if parent is None:
+        return document
+    if not isinstance(parent, Text):
+        raise ConfigError(parent.place.problem("should be one YAML file or zoo name"))
+    parent_path = path.parent / parent.replace("\\", "/")
+    if not parent_path.is_file():
+        if parent.lower() not in catalogue:
+            message = f"'{parent}' is neither a file in {path.parent} nor a zoo name; {suggest(parent, catalogue)}"
+            raise ConfigError(parent.place.problem(message))
+        parent_path = catalogue[parent.lower()]
+    chain = (*children, path)
+    if any(parent_path.samefile(child) for child in chain):
+        cycle = " → ".join(file.name for file in (*chain, parent_path))
+        raise ConfigError(parent.place.problem(f"these configs extend each other in a cycle: {cycle}"))
+    if len(chain) > limits.EXTENDS_CHAIN:
+        raise ConfigError(parent.place.problem(f"the chain passes the limit of {limits.EXTENDS_CHAIN} files"))
+    base = read_extended(parent_path, catalogue, problems, chain)
+    for key in NOT_INHERITED:
+        base.pop(key, None)
+    return _merged(base, document, "")
+
+
+def _merged(base: Table, changes: Table, section: str) -> Table:
+    merged = Table(base).at(changes.place)
+    if section == "train":
+        for key in changes:
+            _drop_what_depends_on(key, changes[key], merged)
+    for key, change in changes.items():
+        old = base.get(key)
+        if key in DEFAULT_TYPES and old is not None:
+            old, change = _spelled_out(key, old), _spelled_out(key, change)
+        is_section = key in MERGED_SECTIONS and section != "blocks"
+        if is_section and isinstance(old, Table) and isinstance(change, Table):
+            change = change if _changes_type(key, old, change) else _merged(old, change, key)
+        merged[key] = change
+    return merged
+
+
+def _drop_what_depends_on(key: str, change: Value, train: Table) -> None:
+    if key in FLOORS:
+        train.pop(FLOORS[key], None)
+    if key == "optimizer" and _changes_type(key, train.get(key), change):
+        # Rates belong to their optimizer: Muon's 0.1 would ruin Adam.
+        for name in ("learning_rate", "weight_decay"):
+            if name in train and train[name].place.line is not None:
+                del train[name]
+
+
+def _changes_type(key: str, old: Value | None, new: Value) -> bool:
+    def type_of(value: Value | None) -> str | None:
+        name = value.get("type") if isinstance(value, Table) else value
+        return name.lower() if isinstance(name, Text) else None
+
+    return key in DEFAULT_TYPES and type_of(new) not in (None, type_of(old) or DEFAULT_TYPES[key])
+
+
+def _spelled_out(key: str, value: Value) -> Value:
+    """`optimizer: sgd` as `optimizer: {type: sgd}`, and so for the other short forms."""
+    long_key = KINDS[key].shorthand if key in KINDS else "type" if key in DEFAULT_TYPES else None
+    return Table({long_key: value}).at(value.place) if long_key and isinstance(value, Text | Items) else value
+
+
+def apply_setting(document: Table, setting: str, problems: list[str]) -> Table:
+    """Apply one `--set dotted.key=value`. List items are numbered from 0."""
+    key, equals, text = setting.partition("=")
+    path = [step for step in re.split(r"[.\[\]]", key.strip()) if step]
+    place = Place("--set", Path(), key=".".join(path))
+    if not equals or not 0 < len(path) <= limits.YAML_DEPTH:
+        raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
+    changed = _with_value(document, path, read_value(os.fsencode(text), place, problems), "")
+    assert isinstance(changed, Table)
+    return changed
+
+
+def apply_source(document: Table, source: str) -> Table:
+    """Apply `--data`, which is a path as typed and never YAML."""
+    place = Place("--data", Path())
+    data = Table(source=Text(source).at(place)).at(place)
+    return _merged(document, Table(data=data).at(document.place), "")
+
+
+def _with_value(target: Value | None, path: list[str], value: Value, section: str) -> Value:
+    step, *rest = path
+    if target is not None and not (isinstance(target, Items) and step.isdecimal()):
+        target = _spelled_out(section, target)
+    if isinstance(target, Items):
+        if not step.isdecimal() or len(step) > 9 or int(step) >= len(target):
+            message = f"{section} has {len(target)} items, numbered from 0, and '{step}' is not one of them"
+            raise ConfigError(value.place.problem(message))
+        items = Items(target).at(target.place)
+        items[int(step)] = _with_value(items[int(step)], rest, value, "") if rest else value
+        return items
+    if isinstance(target, Text) and target in KINDS and not section:
+        target = Table({str(target): Null().at(target.place)}).at(target.place)
+    table = target if isinstance(target, Table) else Table().at(value.place)
+    if step in DEFAULT_TYPES and rest == ["type"]:
+        rest = []
+    if not rest:
+        return _merged(table, Table({step: value}).at(table.place), section)
+    return Table({**table, step: _with_value(table.get(step), rest, value, step)}).at(table.place)

@@ -1,0 +1,131 @@
+"""The `data` and `train` sections."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Seed, Share, Whole, lowered, typed
+
+DEFAULT_MIN_STEPS = 500
+DEFAULT_MIN_BATCH_SIZE = 32
+
+
+def _flip(value: Any) -> Any:
+    spellings = dict.fromkeys(("true", "yes", "on"), "random") | dict.fromkeys(("false", "no", "off"), "none")
+    return spellings.get(str(value).lower(), lowered(value))
+
+
+def _normalize(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.lower() not in ("measure", "none"):
+        raise ValueError(f"'{value}' should be measure, none, or stated values such as {{mean: 0.5, std: 0.5}}")
+    return None if value.lower() == "measure" else {"mean": 0, "std": 1}
+
+
+class Normalize(Section):
+    """Pixels in 0..1 become (x − mean) / std. One number, or one for each channel."""
+
+    mean: Annotated[tuple[float, ...], OneOrMany]
+    std: Annotated[tuple[Positive, ...], OneOrMany]
+
+
+class Augment(Section):
+    """Drawn anew for each training image in each epoch."""
+
+    flip: Annotated[Literal["none", "random", "alternate"], BeforeValidator(_flip)] = "none"
+    shift: Whole = Field(0, description="The most pixels to move by, with reflected edges.")
+    cutout: Whole = Field(0, description="The side of a square that is filled with the mean colour.")
+
+
+class Data(Section):
+    source: str = Field("cifar10", min_length=1, description="A TensorFlow Datasets name, or digits.")
+    validation: Annotated[Share, Field(gt=0)] = Field(0.1, description="Share of training images held out.")
+    test: Annotated[Share, Field(gt=0)] = Field(0.2, description="Share held out where there is no test set.")
+    seed: Seed = Field(0, description="Decides the splits, so that every training seed sees the same ones.")
+    resize: Annotated[Literal["stretch", "crop", "pad"], AnyCase] = "stretch"
+    normalize: Annotated[Normalize | None, BeforeValidator(_normalize)] = Field(
+        None, description="By default, measured on the training part."
+    )
+    augment: Augment = Field(default_factory=Augment)
+
+
+class Sgd(Section):
+    type: Literal["sgd"] = "sgd"
+    momentum: Share = 0.9
+    nesterov: bool = False
+
+    @model_validator(mode="after")
+    def _nesterov_has_momentum(self) -> Self:
+        if self.nesterov and not self.momentum:
+            raise ValueError("nesterov has no effect without momentum; set a momentum or remove it")
+        return self
+
+
+class Adam(Section):
+    type: Literal["adam", "adamw"] = "adam"
+    beta1: Share = 0.9
+    beta2: Share = 0.999
+    epsilon: Positive = 1e-8
+
+
+class Muon(Section):
+    """Orthogonalised steps for hidden kernels; another optimizer for biases, norms and the output layer."""
+
+    type: Literal["muon"] = "muon"
+    momentum: Share = 0.6
+    others: Annotated[Literal["adam", "sgd"], AnyCase] = "adam"
+    bias_rate: Positive | None = Field(None, description="The learning rate of biases and norms.")
+    output_rate: Positive | None = Field(None, description="The learning rate of the output layer's kernel.")
+
+
+class Smooth(Section):
+    type: Literal["constant", "linear", "cosine"] = "linear"
+    warmup: Share = Field(0, description="The share of all steps over which the rate rises from zero.")
+
+
+class Step(Section):
+    type: Literal["step"] = "step"
+    warmup: Share = 0
+    at: Annotated[tuple[Share, ...], OneOrMany] = Field((0.5, 0.75), description="Shares of all steps.")
+    factor: Positive = 0.1
+
+
+Optimizer: TypeAlias = Sgd | Adam | Muon
+Schedule: TypeAlias = Smooth | Step
+DEFAULT_TYPES = {"optimizer": "muon", "schedule": "linear"}
+DEFAULT_RATES = {"sgd": 0.02, "adam": 0.002, "adamw": 0.002, "muon": 0.1}
+
+
+class Train(Section):
+    epochs: Count = 10
+    batch_size: Count = 128
+    min_steps: Count | None = Field(None, description="On little data, shrink the batch, then add epochs.")
+    min_batch_size: Count | None = Field(None, description="How far min_steps may shrink the batch.")
+    optimizer: Annotated[Optimizer, Field(discriminator="type"), typed(DEFAULT_TYPES["optimizer"])] = Field(
+        default_factory=Muon
+    )
+    learning_rate: Positive | None = Field(None, description="By default, one that suits the optimizer.")
+    schedule: Annotated[Schedule, Field(discriminator="type"), typed(DEFAULT_TYPES["schedule"])] = Field(
+        default_factory=Smooth
+    )
+    weight_decay: Annotated[float, Field(ge=0)] = 0
+    label_smoothing: Share = 0
+    test_time_augmentation: bool = Field(False, description="Also score mirrored and shifted test images.")
+    seed: Seed = 0
+    device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
+    precision: Annotated[Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"], AnyCase] = "auto"
+
+    @property
+    def peak_rate(self) -> float:
+        return self.learning_rate or DEFAULT_RATES[self.optimizer.type]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adapt_what_is_left_open(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        floors = {} if "epochs" in options else {"min_steps": DEFAULT_MIN_STEPS}
+        if "batch_size" not in options and (floors or options.get("min_steps")):
+            floors["min_batch_size"] = DEFAULT_MIN_BATCH_SIZE
+        return floors | options
