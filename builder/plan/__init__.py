@@ -1,0 +1,31 @@
+"""The hand calculation: shapes and counts from formulas alone, with no framework."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from builder.plan.graph import Node, Plan
+from builder.plan.planner import make_plan
+from builder.spec import ConfigError, load_config
+from builder.spec.loading import InvalidConfigError
+
+__all__ = ["Node", "Plan", "load_plan", "make_plan"]
+
+
+def load_plan(
+    path: Path | str,
+    settings: Iterable[str] = (),
+    *,
+    data: Path | str | None = None,
+    catalogue: Mapping[str, Path] | None = None,
+) -> Plan:
+    """Read and plan a config. Errors of spelling and of shape are raised together."""
+    try:
+        config = load_config(path, settings, data=data, catalogue=catalogue)
+    except InvalidConfigError as invalid:
+        try:
+            if invalid.sound_part:
+                make_plan(invalid.sound_part)
+        except ConfigError as misshapen:
+            raise ConfigError(*invalid.problems, *misshapen.problems) from None
+        raise
+    return make_plan(config)

@@ -1,0 +1,137 @@
+"""A plan: the network as a graph of plain layers, each with its shape and counts."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from builder.spec import Config
+from builder.spec.layers import Activation, Conv, Depthwise, Dropout, GlobalPool, NormMethod, Pool
+
+Shape: TypeAlias = tuple[int, ...]
+FLOAT_BYTES = 4
+
+
+class Input(NamedTuple):
+    pass
+
+
+class Flatten(NamedTuple):
+    pass
+
+
+class Add(NamedTuple):
+    pass
+
+
+class Join(NamedTuple):
+    pass
+
+
+class Dense(NamedTuple):
+    units: int
+    bias: bool
+    init: str
+
+
+class PadShortcut(NamedTuple):
+    """Keeps every stride-th pixel and appends channels of zeros."""
+
+    stride: tuple[int, int]
+    extra_channels: int
+
+
+Operation: TypeAlias = (
+    Input | Conv | Depthwise | Pool | GlobalPool | NormMethod | Activation | Dropout
+    | Flatten | Dense | Add | Join | PadShortcut
+)  # fmt: skip
+
+
+class Reach(NamedTuple):
+    """Along one axis: the input pixels that the first output sees, and how far the next one's lie."""
+
+    first: int = 0
+    last: int = 0
+    jump: int = 1
+
+
+@dataclass(frozen=True)
+class Account:
+    """What the formulas say of one layer."""
+
+    output: Shape
+    reach: tuple[Reach, ...]
+    trainable: int = 0
+    non_trainable: int = 0
+    macs: int = 0
+    working: dict[str, str] = field(default_factory=dict)  # by quantity, with the numbers filled in
+
+    @property
+    def params(self) -> int:
+        return self.trainable + self.non_trainable
+
+    @property
+    def receptive_field(self) -> Shape:
+        return tuple(axis.last - axis.first + 1 for axis in self.reach)
+
+    @property
+    def activation_bytes(self) -> int:
+        return FLOAT_BYTES * math.prod(self.output)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    type: str
+    operation: Operation
+    inputs: tuple["Node", ...] = field(repr=False)
+    account: Account
+    activation: str = "none"  # applied to the layer's result, as Keras's own layers do
+    block: str = ""  # the outermost block that it is part of
+    origin: Any = field(default=None, repr=False)
+
+    @property
+    def output(self) -> Shape:
+        return self.account.output
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    input: Node
+    layers: tuple[Node, ...]  # in the order of computation
+    wrong_expectations: tuple[str, ...] = ()
+
+    @property
+    def last(self) -> Node:
+        return self.layers[-1] if self.layers else self.input
+
+    @property
+    def trainable_params(self) -> int:
+        return sum(node.account.trainable for node in self.layers)
+
+    @property
+    def params(self) -> int:
+        return sum(node.account.params for node in self.layers)
+
+    @property
+    def macs(self) -> int:
+        return sum(node.account.macs for node in self.layers)
+
+    @property
+    def weight_bytes(self) -> int:
+        return FLOAT_BYTES * self.params
+
+    @property
+    def activation_bytes(self) -> int:
+        """Every layer's output for one image, which is what training has to keep."""
+        return sum(node.account.activation_bytes for node in self.layers)
+
+    @property
+    def receptive_field(self) -> Shape:
+        """That of the last feature map: a head always sees everything."""
+        maps = [node for node in (self.input, *self.layers) if len(node.output) == 3]
+        return maps[-1].account.receptive_field
+
+
+def shape_text(shape: Shape) -> str:
+    return "×".join(map(str, shape)) if len(shape) > 1 else f"{shape[0]:,}"
