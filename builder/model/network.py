@@ -1,0 +1,181 @@
+"""Builds a plan from stock Keras layers, so that the saved model loads without this package.
+
+Keras is given hyperparameters only. It works out every shape and weight itself, or the check could not fail.
+"""
+
+import sys
+from typing import Any, TypeAlias, assert_never
+
+import keras
+from keras import layers, ops
+
+from builder.model.initializers import initializer, start_as_identity
+from builder.plan.graph import Add, Dense, Flatten, Input, Join, Node, PadShortcut, Plan
+from builder.plan.size import refuse_oversized
+from builder.plan.windows import Window, windows
+from builder.spec.layers import Activation, BatchNorm, Conv, Depthwise, Dropout, GlobalPool, GroupNorm, LayerNorm, Pool
+from builder.spec.recipe import Normalize
+
+Tensor: TypeAlias = Any
+OUTPUT_LAYER = "output"
+
+
+def build_model(plan: Plan, normalize: Normalize | None = None) -> keras.Model:
+    """A float32 model. With `normalize` it takes raw pixels in 0..255."""
+    return Assembler().model(plan, normalize)
+
+
+def without_output_activation(model: keras.Model) -> keras.Model:
+    """The same layers, ending in logits, from which losses are computed stably."""
+    return keras.Model(model.input, model.get_layer(OUTPUT_LAYER).input)
+
+
+class Assembler:
+    """Each node becomes one layer of the same name, with weightless helpers around it where needed."""
+
+    batch_norm_layer = layers.BatchNormalization
+    conv_layer = layers.Conv2D
+
+    def __init__(self, precision: str = "float32") -> None:
+        self.precision = precision
+
+    def model(self, plan: Plan, normalize: Normalize | None) -> keras.Model:
+        refuse_oversized(plan)
+        # Keras walks the graph recursively.
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + 8 * len(plan.layers)))
+        image = x = keras.Input(plan.input.output, name="image")
+        if normalize:
+            scale = [1 / (255 * std) for std in normalize.std]
+            offset = [-mean / std for mean, std in zip(normalize.mean, normalize.std, strict=True)]
+            x = layers.Rescaling(scale, offset, name="normalize", dtype="float32")(x)
+        tensors = {plan.input: x}
+        for node in plan.layers:
+            inputs = [tensors[source] for source in node.inputs]
+            if node is plan.last and plan.config.head:
+                x = self.output(self.layer(node, inputs, "none"), node, plan.config.head.logit_scale)
+            else:
+                x = self.layer(node, inputs, node.activation)
+            tensors[node] = x
+        if x is image:
+            x = layers.Identity(name=OUTPUT_LAYER)(x)
+        return keras.Model(image, x, name=plan.config.name)
+
+    def named(self, node: Node, helper: str = "") -> dict[str, str]:
+        return {"name": f"{node.name}_{helper}" if helper else node.name, "dtype": self.precision}
+
+    def layer(self, node: Node, inputs: list[Tensor], activation: str) -> Tensor:
+        operation, x, named = node.operation, inputs[0], self.named(node)
+        match operation:
+            case Conv() | Depthwise():
+                x = self.convolution(node, operation, x)
+            case Pool():
+                x = self.pooling(node, operation, x)
+            case GlobalPool():
+                pool = layers.GlobalMaxPooling2D if operation.type == "max" else layers.GlobalAveragePooling2D
+                x = pool(**named)(x)
+            case BatchNorm():
+                x = self.batch_norm(node, operation, x)
+            case LayerNorm():
+                x = layers.LayerNormalization(epsilon=operation.epsilon, scale=operation.scale, **named)(x)
+            case GroupNorm():
+                options = {"epsilon": operation.epsilon, "scale": operation.scale}
+                x = layers.GroupNormalization(operation.groups, **options, **named)(x)
+            case Activation(type="prelu"):
+                slope = keras.initializers.Constant(0.25)
+                x = layers.PReLU(slope, shared_axes=[1, 2] if len(x.shape) == 4 else None, **named)(x)
+            case Activation():
+                x = self.activation(operation.type, x, named)
+            case Dropout():
+                x = (layers.SpatialDropout2D if operation.spatial else layers.Dropout)(operation.rate, **named)(x)
+            case Flatten():
+                x = layers.Flatten(**named)(x)
+            case Dense(units, bias, init):
+                x = layers.Dense(units, use_bias=bias, kernel_initializer=initializer(init), **named)(x)
+            case Add():
+                x = layers.Add(**named)(inputs)
+            case Join():
+                x = layers.Concatenate(**named)(inputs)
+            case PadShortcut(stride, extra_channels):
+                x = layers.AveragePooling2D(1, stride, **self.named(node, "stride"))(x)  # faster than slicing
+                x = ops.pad(x, [(0, 0), (0, 0), (0, 0), (0, extra_channels)])
+                x = layers.Identity(**named)(x)
+            case Input():
+                pass
+            case _:
+                assert_never(operation)
+        return x if activation == "none" else self.activation(activation, x, self.named(node, activation))
+
+    def activation(self, name: str, x: Tensor, named: dict[str, str]) -> Tensor:
+        if name == "step":
+            return ops.sign(layers.Activation("relu", **named)(x))
+        return layers.Activation("linear" if name == "none" else name, **named)(x)
+
+    def output(self, logits: Tensor, node: Node, logit_scale: float) -> Tensor:
+        if logit_scale != 1:
+            logits = layers.Rescaling(logit_scale, name="logit_scale", dtype="float32")(logits)
+        return self.activation(node.activation, logits, {"name": OUTPUT_LAYER, "dtype": "float32"})
+
+    def batch_norm(self, node: Node, norm: BatchNorm, x: Tensor) -> Tensor:
+        options = {"momentum": norm.momentum, "epsilon": norm.epsilon, "scale": norm.scale}
+        return self.batch_norm_layer(**options, **self.named(node))(x)
+
+    def convolution(self, node: Node, conv: Conv | Depthwise, x: Tensor) -> Tensor:
+        axes = windows(conv, x.shape[1:])
+        padding = _keras_padding(axes) if conv.pad_mode == "zero" else None
+        if padding is None:
+            x = self.padded(node, x, axes, conv.pad_mode)
+        options = {
+            "kernel_size": conv.kernel,
+            "strides": conv.stride,
+            "padding": padding or "valid",
+            "dilation_rate": conv.dilation,
+            "use_bias": conv.has_bias,
+            **self.named(node),
+        }
+        start = initializer(conv.init)
+        if isinstance(conv, Conv):
+            layer = self.conv_layer(conv.filters, groups=conv.groups, kernel_initializer=start, **options)
+        elif conv.stride[0] == conv.stride[1]:
+            layer = layers.DepthwiseConv2D(depth_multiplier=conv.multiplier, depthwise_initializer=start, **options)
+        else:  # TensorFlow's depthwise kernel takes square strides only
+            depth = x.shape[-1]
+            layer = layers.Conv2D(depth * conv.multiplier, groups=depth, kernel_initializer=start, **options)
+        x = layer(x)
+        if conv.init == "identity":
+            start_as_identity(layer)
+        if conv.frozen and conv.bias_epochs:
+            layer.kernel.trainable = False
+        elif conv.frozen:
+            layer.trainable = False
+        return x
+
+    def pooling(self, node: Node, pool: Pool, x: Tensor) -> Tensor:
+        axes = windows(pool, x.shape[1:])
+        padding = "same" if pool.padding == "same" else "valid"
+        if padding == "valid" and any(axis.padding for axis in axes):
+            # Padding must never win a maximum: repeat the edge, or use zeros where nothing is below them.
+            zeros_are_safe = pool.type == "avg" or node.inputs[0].activation in ("relu", "relu6")
+            x = self.padded(node, x, axes, "zero" if zeros_are_safe else "edge")
+        layer = layers.MaxPooling2D if pool.type == "max" else layers.AveragePooling2D
+        return layer(pool.size, pool.stride, padding, **self.named(node))(x)
+
+    def padded(self, node: Node, x: Tensor, axes: tuple[Window, ...], mode: str) -> Tensor:
+        pads = [axis.pads for axis in axes]
+        if mode == "zero":
+            return layers.ZeroPadding2D(pads, **self.named(node, "pad"))(x)
+        if mode == "reflect":
+            return ops.pad(x, [(0, 0), *pads, (0, 0)], mode="reflect")
+        for axis, (before, after) in enumerate(pads, start=1):  # TensorFlow has no edge mode
+            if before or after:
+                size = x.shape[axis]
+                x = ops.take(x, [0] * before + list(range(size)) + [size - 1] * after, axis=axis)
+        return x
+
+
+def _keras_padding(axes: tuple[Window, ...]) -> str | None:
+    """Keras's name for this zero padding, if it has one."""
+    if all(axis.padding == 0 for axis in axes):
+        return "valid"
+    if all(axis.pads == axis._replace(padding=None).pads for axis in axes):
+        return "same"
+    return None
