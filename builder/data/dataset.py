@@ -1,0 +1,91 @@
+"""Images and their targets, as every source gives them and as training reads them."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from builder.spec.recipe import Normalize
+
+Images: TypeAlias = NDArray[np.uint8]
+Rows: TypeAlias = NDArray[np.intp]
+Array: TypeAlias = NDArray[Any]
+
+
+def digest(image: Images) -> int:
+    """Identifies a picture by its pixels, so that copies are known whatever their files are called."""
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(image).data).digest()[:8], "little")
+
+
+@dataclass(frozen=True)
+class Collection:
+    """All that a source holds. `images` may be memory-mapped."""
+
+    images: Images
+    digests: NDArray[np.uint64]
+    targets: Array
+    classes: tuple[str, ...]
+    parts: dict[str, Rows]  # train, and validation and test where the source has its own
+    notes: tuple[str, ...] = field(default=())
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows of a collection. Images are read only when they are asked for."""
+
+    collection: Collection
+    rows: Rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def targets(self) -> Array:
+        return self.collection.targets[self.rows]
+
+    def images(self, positions: slice | Rows = slice(None)) -> Images:
+        return np.asarray(self.collection.images[self.rows[positions]])
+
+    def batches(self, size: int) -> Iterator[Images]:
+        return (self.images(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def sample(self, most: int) -> "Split":
+        """Evenly spaced rows, so that a source that is sorted by class still shows every class."""
+        return Split(self.collection, self.rows[np.linspace(0, len(self) - 1, min(most, len(self))).astype(int)])
+
+    @property
+    def fingerprint(self) -> str:
+        content = self.collection.digests[self.rows].tobytes() + self.targets.astype("<f8").tobytes()
+        return hashlib.sha256(content + "\n".join(self.collection.classes).encode()).hexdigest()[:16]
+
+    def measure(self) -> Normalize:
+        """The mean and deviation of each channel, for pixels in 0..1."""
+        _, height, width, channels = self.collection.images.shape
+        sums, squares = np.zeros(channels), np.zeros(channels)
+        # 256 squares of a byte still add up exactly in float32.
+        for batch in self.batches(min(256, max(1, 2**22 // (height * width)))):
+            pixels = batch.reshape(len(batch), -1).astype(np.float32)
+            sums += pixels.sum(0).reshape(-1, channels).sum(0, dtype=np.float64)
+            squares += np.einsum("ij,ij->j", pixels, pixels).reshape(-1, channels).sum(0, dtype=np.float64)
+        count = len(self) * height * width
+        mean = sums / count
+        std = np.sqrt(np.maximum(squares / count - mean**2, 1))  # a constant channel must not divide by zero
+        return Normalize(mean=tuple((mean / 255).round(6).tolist()), std=tuple((std / 255).round(6).tolist()))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: Split
+    validation: Split
+    test: Split
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.train.collection.classes
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}

@@ -1,0 +1,17 @@
+"""How long jobs tell their caller what is happening. This base class says nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    def note(self, text: str) -> None:
+        """One line that is worth keeping."""
+
+    @contextmanager
+    def task(self, title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+        """Yields a function to call with each amount of work that is finished."""
+        yield lambda amount: None
+
+
+SILENT = Progress()
