@@ -1,0 +1,37 @@
+"""Parses arguments, calls the library, prints. Commands import what they need, so that each starts quickly."""
+
+import io
+import signal
+import sys
+
+import typer
+
+from builder.cli import designing, running
+from builder.cli.terminal import complain
+from builder.errors import BuilderError, InputError
+
+app = typer.Typer(
+    help="Describe a CNN in YAML, then calculate, check, train and export it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(designing.commands)
+app.add_typer(running.commands)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # not every terminal has − and ×
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except BuilderError as error:
+        complain(str(error))
+        sys.exit(error.exit_status)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(InputError.exit_status)

@@ -1,0 +1,91 @@
+"""The commands that work on a config."""
+
+from typing import Annotated, Any
+
+import typer
+
+from builder.cli.options import AsJson, Model, Settings, Verbose
+from builder.cli.terminal import print_json, start_keras, width
+from builder.errors import CheckError
+from builder.report.text import printable, table
+
+KERAS_SUMMARY_WIDTH = 110  # narrower, and Keras cuts its numbers short
+
+commands = typer.Typer()
+
+
+@commands.command("list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the zoo."""
+    import zoo
+
+    keys = ("name", "description", "input", "params", "trainable_params", "macs")
+    models = [{key: summary[key] for key in keys} for summary in map(zoo.summary, zoo.names())]
+    if as_json:
+        return print_json(models)
+    rows = [
+        [model["name"], "×".join(map(str, model["input"])), f"{model['params']:,}", f"{model['macs']:,}"]
+        for model in models
+    ]
+    print(table(["Name", "Input", "Parameters", "MACs"], rows, width=width()))
+
+
+@commands.command()
+def summary(
+    model: Model,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the working, with the numbers in it.")] = False,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Work out every layer's shape and counts by formula."""
+    import zoo
+    from builder.report.summary import explanation_text, summary_data, summary_text
+
+    plan = zoo.plan(model, settings or ())
+    if as_json:
+        print_json(summary_data(plan))
+    else:
+        print((explanation_text if explain else summary_text)(plan, width()))
+    if plan.wrong_expectations:
+        raise CheckError("\n".join(plan.wrong_expectations))
+
+
+@commands.command()
+def check(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="YAML files or zoo names.")],
+    settings: Settings = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Prove that Keras agrees with the hand calculation."""
+    import zoo
+    from builder.plan.size import refuse_oversized
+
+    plans = [zoo.plan(model, settings or ()) for model in models]
+    for plan in plans:
+        refuse_oversized(plan)
+    start_keras(verbose)
+    from builder.model.check import check_model
+    from builder.model.network import build_model
+
+    results: list[dict[str, Any]] = []
+    for plan in plans:
+        built = build_model(plan)
+        result = check_model(plan, built)
+        layers = [
+            {"name": row.name, "calculated": row.calculated._asdict(), "keras": row.built._asdict()}
+            for row in result.comparisons
+        ]
+        name, problems = plan.config.name, result.problems
+        results.append(
+            {"name": name, "ok": not problems, "params": plan.params, "problems": problems, "layers": layers}
+        )
+        if not as_json:
+            built.summary(line_length=KERAS_SUMMARY_WIDTH, print_fn=lambda text, **_: print(text.rstrip()))
+            if all(row.agrees for row in result.comparisons):
+                agreed = f"Keras agrees with the hand calculation on all {len(plan.layers):,} layers"
+                print(f"{printable(name)}: {agreed} ({plan.params:,} parameters)")
+    if as_json:
+        print_json({"ok": all(result["ok"] for result in results), "models": results})
+    if problems := [problem for result in results for problem in result["problems"]]:
+        raise CheckError("\n".join(problems))

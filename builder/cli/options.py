@@ -1,0 +1,14 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A YAML file or a zoo name.")]
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder, such as runs/small/1.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config value: train.epochs=2.")
+]
+Source = Annotated[str | None, Option("--data", metavar="SOURCE", help="The data, in place of data.source.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Verbose = Annotated[bool, Option("--verbose", help="Show TensorFlow's own log lines.")]

@@ -1,0 +1,33 @@
+"""Anything that turns raw pixels into outputs: a trained model, or an export in its own runtime."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from builder.data.dataset import Array, Images, Split
+from builder.data.images import Decoder
+from builder.progress import SILENT, Progress
+
+
+@dataclass(frozen=True)
+class Predictor:
+    call: Callable[[Images], Array]
+    classes: tuple[str, ...]
+    decoder: Decoder
+    batch_size: int
+
+    def outputs(self, split: Split, progress: Progress = SILENT, *, augmented: bool = False) -> Array:
+        results = []
+        with progress.task("Scoring", len(split)) as advance:
+            for images in split.batches(self.batch_size):
+                results.append(self._over_views(images) if augmented else self.call(images))
+                advance(len(images))
+        return np.concatenate(results)
+
+    def _over_views(self, images: Images) -> Array:
+        """Test-time augmentation: the image and its mirror weigh a half, their diagonal shifts the other half."""
+        padded = np.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+        views = [(0.5, images), (0.25, padded[:, :-2, :-2]), (0.25, padded[:, 2:, 2:])]
+        weighted = [weight / 2 * self.call(side) for weight, view in views for side in (view, view[:, :, ::-1])]
+        return np.sum(weighted, axis=0)  # type: ignore[no-any-return]

@@ -1,0 +1,80 @@
+"""What run.json holds. Stored runs must open in every later version: add fields with defaults, or raise FORMAT."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from builder.spec.recipe import Normalize
+
+FORMAT = 1
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Device(Part):
+    kind: Literal["cpu", "gpu"]
+    name: str
+    backend: str
+    precision: str
+    xla: bool
+
+    def __str__(self) -> str:
+        compiler = "XLA" if self.xla else "no XLA"
+        return f"{self.kind.upper()} ({self.name}), {self.precision}, {self.backend}, {compiler}"
+
+
+class SplitFacts(Part):
+    images: int
+    fingerprint: str
+
+
+class DataFacts(Part):
+    source: str
+    classes: tuple[str, ...]
+    normalize: Normalize
+    splits: dict[str, SplitFacts]
+
+
+class Scores(Part):
+    overall: dict[str, float]  # the first is the one that decides between models
+    per_class: dict[str, dict[str, float]] = {}
+    confusion: list[list[int]] = []  # a row for each true class, a column for each predicted one
+
+    @property
+    def main(self) -> tuple[str, float]:
+        return next(iter(self.overall.items()))
+
+    def flat(self) -> dict[str, Any]:
+        return self.overall | self.model_dump(exclude={"overall"}, exclude_defaults=True)
+
+
+class Export(Part):
+    path: str  # relative to the run's folder
+    bytes: int
+    images: int  # that it was compared on
+    max_difference: float
+    agreement: float | None
+    latency_ms: float
+
+
+class Record(Part):
+    format: int = FORMAT
+    status: Literal["training", "trained", "failed"] = "training"
+    started: str
+    seed: int
+    versions: dict[str, str]
+    device: Device
+    earlier_devices: list[Device] = []  # of a run that was resumed elsewhere
+    data: DataFacts
+    epochs: int
+    batch_size: int
+    steps_per_epoch: int
+    best_epoch: int | None = None
+    train_seconds: float | None = None  # all epochs, with compiling and validation
+    first_call_seconds: float | None = None  # mostly compiling
+    validation: Scores | None = None
+    test: Scores | None = None
+    test_augmented: Scores | None = None
+    exports: dict[str, Export] = {}

@@ -1,0 +1,89 @@
+"""Scores and finished runs, as data and as text."""
+
+from typing import Any
+
+from builder.plan.size import bytes_text
+from builder.record import Export, Scores
+from builder.report.text import labelled, table
+from builder.runs import Run
+
+MOST_CLASSES_IN_MATRIX = 20
+MOST_CONFUSIONS = 15
+TITLES = {"top5_accuracy": "top-5 accuracy", "f1": "F1", "auc": "AUC", "mae": "MAE", "rmse": "RMSE", "r2": "R²"}
+
+
+def score_title(name: str) -> str:
+    return TITLES.get(name, name.replace("_", " "))
+
+
+def score_text(name: str, value: float) -> str:
+    if name == "images":
+        return f"{value:,.0f}"
+    return f"{value:.4g}" if name in ("mae", "rmse", "r2", "auc") else f"{value:.2%}"
+
+
+def scores_line(scores: Scores) -> str:
+    return ", ".join(f"{score_title(name)} {score_text(name, value)}" for name, value in scores.overall.items())
+
+
+def scores_text(scores: Scores, width: int | None = None) -> str:
+    parts = [labelled({score_title(name): score_text(name, value) for name, value in scores.overall.items()})]
+    if scores.per_class:
+        columns = list(dict.fromkeys(key for row in scores.per_class.values() for key in row))
+        rows = [
+            [name, *(score_text(key, row[key]) if key in row else "" for key in columns)]
+            for name, row in scores.per_class.items()
+        ]
+        parts.append(table(["", *map(score_title, columns)], rows, width=width))
+    if scores.confusion:
+        parts.append(_confusion_text(list(scores.per_class), scores.confusion, width))
+    return "\n\n".join(parts)
+
+
+def _confusion_text(classes: list[str], confusion: list[list[int]], width: int | None) -> str:
+    if len(classes) <= MOST_CLASSES_IN_MATRIX:
+        # Long names would not fit above the columns, so those are numbered.
+        is_short = max(map(len, classes)) <= 5
+        headings = classes if is_short else [f"#{number}" for number in range(1, len(classes) + 1)]
+        rows = [
+            [name if is_short else f"{heading} {name}", *(f"{count:,}" for count in row)]
+            for name, heading, row in zip(classes, headings, confusion, strict=True)
+        ]
+        return table(["true \\ predicted", *headings], rows, width=width)
+    mistakes = [(count, i, j) for i, row in enumerate(confusion) for j, count in enumerate(row) if i != j and count]
+    rows = [[classes[i], classes[j], f"{count:,}"] for count, i, j in sorted(mistakes, reverse=True)[:MOST_CONFUSIONS]]
+    return table(["true", "most often taken for", "images"], rows, left=2, width=width)
+
+
+def export_line(export: Export) -> str:
+    agreement = "" if export.agreement is None else f", {export.agreement:.1%} of labels agree"
+    return (
+        f"on {export.images:,} images: largest difference {export.max_difference:.1e}{agreement}; "
+        f"{bytes_text(export.bytes)}, {export.latency_ms:.2f} ms for one image"
+    )
+
+
+def run_data(run: Run) -> dict[str, Any]:
+    record = run.record
+    scores = {"validation": record.validation, "test": record.test, "test_augmented": record.test_augmented}
+    return (
+        {"run": str(run.folder), "saved_model": run.saved_model and str(run.saved_model)}
+        | record.model_dump(mode="json")
+        | {name: found and found.flat() for name, found in scores.items()}
+    )
+
+
+def run_text(run: Run) -> str:
+    record = run.record
+    assert record.validation and record.test
+    lines = {
+        "Trained": f"in {record.train_seconds:.1f} s; kept the weights of epoch {record.best_epoch}",
+        "Validation": scores_line(record.validation),
+        "Test": scores_line(record.test),
+    }
+    if record.test_augmented:
+        lines["Test, augmented"] = scores_line(record.test_augmented)
+    lines["Run"] = str(run.folder)
+    if run.saved_model:
+        lines |= {"SavedModel": str(run.saved_model), "Verified": export_line(record.exports["savedmodel"])}
+    return labelled(lines)

@@ -1,0 +1,134 @@
+"""The hand calculation as data, as a table, and as a student would write it out."""
+
+from typing import Any
+
+from builder.plan.graph import FLOAT_BYTES, Dense, Node, PadShortcut, Plan, Shape, shape_text
+from builder.plan.size import bytes_text
+from builder.report.text import labelled, printable, table
+from builder.spec.layers import Activation, BaseConv, BatchNorm, Conv, Dropout, GlobalPool, GroupNorm, LayerNorm, Pool
+
+
+def summary_data(plan: Plan) -> dict[str, Any]:
+    return {
+        "name": plan.config.name,
+        "description": plan.config.description,
+        "input": list(plan.input.output),
+        "output": list(plan.last.output),
+        "params": plan.params,
+        "trainable_params": plan.trainable_params,
+        "non_trainable_params": plan.params - plan.trainable_params,
+        "macs": plan.macs,
+        "receptive_field": max(plan.receptive_field),
+        "receptive_field_shape": list(plan.receptive_field),
+        "weight_bytes": plan.weight_bytes,
+        "activation_bytes": plan.activation_bytes,
+        "wrong_expectations": list(plan.wrong_expectations),
+        "layers": [_layer_data(node) for node in plan.layers],
+    }
+
+
+def _layer_data(node: Node) -> dict[str, Any]:
+    account = node.account
+    return {
+        "name": node.name,
+        "type": node.type,
+        "details": details(node),
+        "block": node.block,
+        "inputs": [source.name for source in node.inputs],
+        "output": list(node.output),
+        "params": account.params,
+        "trainable_params": account.trainable,
+        "non_trainable_params": account.non_trainable,
+        "macs": account.macs,
+        "receptive_field": max(account.receptive_field),
+        "receptive_field_shape": list(account.receptive_field),
+        "weight_bytes": FLOAT_BYTES * account.params,
+        "activation_bytes": account.activation_bytes,
+        "working": account.working,
+    }
+
+
+def sides_text(sides: Shape) -> str:
+    return str(sides[0]) if sides[0] == sides[1] else shape_text(sides)
+
+
+def details(node: Node) -> str:
+    """A few words on what the layer does. `/2` is a stride."""
+    words: list[object] = []
+    match operation := node.operation:
+        case BaseConv():
+            words = [shape_text(operation.kernel), _stride(operation.stride), _padding(operation.padding, "same")]
+            words += [max(operation.dilation) > 1 and f"dilation {sides_text(operation.dilation)}"]
+            words += [isinstance(operation, Conv) and operation.groups > 1 and f"{operation.groups} groups"]
+        case Pool():
+            stride = operation.stride or operation.size
+            words = [operation.type, shape_text(operation.size), _stride(stride), _padding(operation.padding, "valid")]
+        case GlobalPool() | BatchNorm() | LayerNorm() | GroupNorm() | Activation():
+            words = [operation.type]
+        case Dropout():
+            words = [f"{operation.rate:g}", operation.spatial and "spatial"]
+        case PadShortcut():
+            words = [_stride(operation.stride), "zeros"]
+        case Dense():
+            words = [not operation.bias and "no bias"]
+    words.append(node.activation != "none" and node.activation)
+    return " ".join(str(word) for word in words if word)
+
+
+def _stride(stride: Shape) -> str:
+    return f"/{sides_text(stride)}" if max(stride) > 1 else ""
+
+
+def _padding(padding: str | Shape, usual: str) -> str:
+    return "" if padding == usual else padding if isinstance(padding, str) else f"pad {sides_text(padding)}"
+
+
+def summary_text(plan: Plan, width: int | None = None) -> str:
+    headings = ["Layer", "Details", "Output", "Trainable", "Other", "MACs", "Field", "Weights", "Activations"]
+    rows = [["input", "", shape_text(plan.input.output), *[""] * 6]]
+    previous = plan.input
+    for node in plan.layers:
+        account = node.account
+        if node.block and node.block != previous.block:
+            rows.append([f"{node.block}:", *[""] * 8])
+        others = [source.name for source in node.inputs if source is not previous]
+        rows.append([
+            ("  " if node.block else "") + node.name,
+            f"{details(node)} {'← ' + ', '.join(others) if others else ''}".strip(),
+            shape_text(node.output),
+            *(f"{count:,}" if count else "" for count in (account.trainable, account.non_trainable, account.macs)),
+            sides_text(account.receptive_field),
+            bytes_text(FLOAT_BYTES * account.params) if account.params else "",
+            bytes_text(account.activation_bytes),
+        ])  # fmt: skip
+        previous = node
+    return "\n\n".join([_title(plan), table(headings, rows, left=2, width=width), _totals(plan, width)])
+
+
+def explanation_text(plan: Plan, width: int | None = None) -> str:
+    paragraphs = [_title(plan)]
+    for node in plan.layers:
+        shapes = " and ".join(shape_text(source.output) for source in node.inputs)
+        heading = " ".join(filter(None, [node.name, details(node) and f"({details(node)})"]))
+        working = (f"    {quantity:<9}{text}" for quantity, text in node.account.working.items())
+        paragraphs.append("\n".join([f"{heading}: {shapes} → {shape_text(node.output)}", *working]))
+    terms = " + ".join(f"{node.account.params:,}" for node in plan.layers if node.account.params)
+    if "+" in terms:
+        paragraphs.append(labelled({"Sum": f"{terms} = {plan.params:,}"}, width or 100))
+    return "\n\n".join([*paragraphs, _totals(plan, width)])
+
+
+def _title(plan: Plan) -> str:
+    return printable(": ".join(filter(None, (plan.config.name, plan.config.description.strip()))))
+
+
+def _totals(plan: Plan, width: int | None) -> str:
+    others = plan.params - plan.trainable_params
+    weights, activations = bytes_text(plan.weight_bytes), bytes_text(plan.activation_bytes)
+    totals = {
+        "Parameters": f"{plan.params:,} ({plan.trainable_params:,} trainable, {others:,} other)",
+        "MACs": f"{plan.macs:,} multiply-accumulates for one image",
+        "Receptive field": f"{shape_text(plan.receptive_field)} pixels, at the last feature map",
+        "Memory": f"{weights} of weights, {activations} of activations an image (float32)",
+    }
+    return labelled(totals, width)

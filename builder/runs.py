@@ -1,0 +1,125 @@
+"""The run folder: creating one, opening one, and the names of its files."""
+
+import csv
+import errno
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from builder.errors import InputError
+from builder.files import remove_scratch_folders, replacing, scratch_folder
+from builder.record import FORMAT, Record
+from builder.spec import Config, dump_config, load_config
+
+RUNS, SAVED_MODELS = "runs", "saved_models"
+RECORD, CONFIG, HISTORY = "run.json", "config.yaml", "history.csv"
+
+
+@dataclass
+class Run:
+    folder: Path
+    config: Config
+    record: Record
+
+    @classmethod
+    def create(cls, out: Path, config: Config, record: Record) -> "Run":
+        """The folder appears whole, under a number that no run or SavedModel of this name has."""
+        home, exports = out / RUNS / config.name, out / SAVED_MODELS / config.name
+        with scratch_folder(out / SAVED_MODELS):
+            pass  # find out now, not after training, if it cannot be written
+        with scratch_folder(home) as draft:
+            with replacing(draft / CONFIG) as path:
+                path.write_text(dump_config(config), encoding="utf-8")
+            cls(draft, config, record).save()
+            taken = [int(path.name) for folder in (home, exports) for path in folder.glob("*") if path.name.isdecimal()]
+            number = max(taken, default=0) + 1
+            while not _claim(draft, home / str(number)):
+                number += 1
+        return cls(home / str(number), config, record)
+
+    @classmethod
+    def open(cls, folder: Path | str) -> "Run":
+        folder = Path(folder)
+        if not (folder / RECORD).is_file():
+            inside = sorted(path.parent for path in folder.glob(f"[0-9]*/{RECORD}"))
+            hint = f"did you mean {inside[-1]}?" if inside else f"a run is a folder such as {RUNS}/small/1"
+            raise InputError(f"{folder}: not a run, as it has no {RECORD}; {hint}")
+        record = _read_record(folder / RECORD)
+        return cls(folder, load_config(folder / CONFIG), record)
+
+    @property
+    def model_file(self) -> Path:
+        return self.folder / "model.keras"
+
+    @property
+    def checkpoint_file(self) -> Path:
+        return self.folder / "checkpoint.npz"
+
+    @property
+    def saved_model(self) -> Path | None:
+        export = self.record.exports.get("savedmodel")
+        return Path(os.path.normpath(self.folder / export.path)) if export else None
+
+    def config_with(self, data: Path | str | None) -> Config:
+        """The run's config, pointed at other data if that is given."""
+        return self.config if data is None else load_config(self.folder / CONFIG, data=data)
+
+    def save(self) -> None:
+        with replacing(self.folder / RECORD) as path:
+            path.write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
+
+    def write_history(self, rows: list[dict[str, float]]) -> None:
+        with replacing(self.folder / HISTORY) as path, path.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows({key: f"{value:.7g}" for key, value in row.items()} for row in rows)
+
+    def require_trained(self) -> None:
+        if self.record.status == "failed":
+            raise InputError(f"{self.folder}: this run failed, and has no model")
+        if self.record.status == "training":
+            raise InputError(f"{self.folder}: this run has not finished; continue it with `resume {self.folder}`")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Only one process changes a run at a time. The system drops the lock if that process dies."""
+        lock = FileLock(self.folder / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.folder}: another process is working on this run; wait for it to end") from None
+        try:
+            remove_scratch_folders(self.folder)
+            self.record = _read_record(self.folder / RECORD)
+            yield
+        finally:
+            lock.release()
+
+
+def _claim(draft: Path, folder: Path) -> bool:
+    try:
+        draft.rename(folder)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):  # another training was faster
+            return False
+        raise
+    return True
+
+
+def _read_record(path: Path) -> Record:
+    try:
+        values = json.loads(path.read_bytes())
+        if isinstance(values, dict) and isinstance(found := values.get("format"), int) and found > FORMAT:
+            raise InputError(f"{path}: has run format {found}, and this version reads up to {FORMAT}; upgrade")
+        return Record.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is damaged: {error}") from None

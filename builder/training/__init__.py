@@ -1,0 +1,1 @@
+"""Optimizers, schedules, devices, and the loop that uses them."""

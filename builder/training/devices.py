@@ -1,0 +1,75 @@
+"""Finds the device, and chooses the precision and the compiler that are fastest on it."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from types import ModuleType
+
+import keras
+import psutil
+
+from builder.errors import InputError
+from builder.plan import Plan
+from builder.record import Device
+from builder.spec import Config
+
+FIRST_WITH_BFLOAT16 = 8  # NVIDIA's compute capability; older cards need float16 and loss scaling
+INFERENCE_IMAGES = {"cpu": 250, "gpu": 2_000}
+INFERENCE_BYTES = {"cpu": 250_000_000, "gpu": 4_000_000_000}  # of activations
+
+
+def backend() -> ModuleType:
+    """The module with the few things that keras.ops cannot say: gradients, compiling, and finding a GPU."""
+    if keras.backend.backend() == "tensorflow":
+        from builder.training import on_tensorflow
+
+        return on_tensorflow
+    if keras.backend.backend() == "jax":
+        from builder.training import on_jax
+
+        return on_jax
+    raise InputError(f"training needs KERAS_BACKEND=tensorflow or jax, not {keras.backend.backend()}")
+
+
+def choose_device(config: Config) -> Device:
+    wanted, framework = config.train.device, keras.backend.backend()
+    gpu = None if wanted == "cpu" else backend().find_gpu()
+    if gpu is None and wanted == "gpu":
+        remedy = 'pip install ".[gpu]"' if framework == "tensorflow" else "install its CUDA build"
+        raise config.error("train.device", f"{framework} finds no GPU; check the driver and {remedy}, or use auto")
+    if gpu is None:
+        name, fastest, xla = processor_name(), "float32", framework == "jax"
+    else:
+        name, capability = gpu
+        xla = capability is not None or framework == "jax"  # TensorFlow's XLA is for CUDA only
+        fastest = "mixed_bfloat16" if (capability or 0) >= FIRST_WITH_BFLOAT16 else "mixed_float16"
+    precision = fastest if config.train.precision == "auto" else config.train.precision
+    return Device(kind="gpu" if gpu else "cpu", name=name, backend=framework, precision=precision, xla=xla)
+
+
+@contextmanager
+def running_on(device: Device, config: Config) -> Iterator[None]:
+    try:
+        with keras.device("cpu:0") if device.kind == "cpu" else nullcontext():
+            yield
+    except Exception as error:
+        if not backend().is_out_of_memory(error):
+            raise
+        raise config.error(
+            "train.batch_size", f"the {device.kind.upper()} ran out of memory; use a smaller batch"
+        ) from None
+
+
+def processor_name() -> str:
+    name = platform.processor() or platform.machine()
+    if (details := Path("/proc/cpuinfo")).exists():
+        lines = (line for line in details.read_text().splitlines() if line.startswith("model name"))
+        name = next(lines, name).split(":")[-1].strip()
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    return f"{name}, {cores} cores"
+
+
+def inference_batch_size(plan: Plan, kind: str) -> int:
+    return max(1, min(INFERENCE_IMAGES[kind], INFERENCE_BYTES[kind] // plan.activation_bytes))

@@ -1,0 +1,137 @@
+"""The compiled training loop, written once in keras.ops for TensorFlow and JAX.
+
+One call runs many steps. Each step gathers its images, augments them, and updates a State of plain tensors.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from builder.data.augment import POSITION, augmented
+from builder.data.dataset import Array, Split
+from builder.model.network import without_output_activation
+from builder.plan import Plan
+from builder.record import Device
+from builder.spec.layers import BaseConv
+from builder.spec.recipe import Normalize
+from builder.training.devices import backend
+from builder.training.optimizers import Role, Tensor, rule_for
+
+FIRST_LOSS_SCALE = 2.0**15
+LOSS_SCALE_GROWTH = 2 ** (1 / 1000)  # doubles in 1,000 steps without an overflow
+
+
+class State(NamedTuple):
+    """Everything that a step changes."""
+
+    weights: list[Tensor]
+    others: list[Tensor]  # frozen weights, moving statistics and dropout's random state
+    slots: list[list[Tensor]]
+    step: Tensor
+    loss_scale: Tensor
+    loss_sum: Tensor
+
+
+class Engine:
+    def __init__(
+        self,
+        plan: Plan,
+        model: keras.Model,
+        device: Device,
+        normalize: Normalize,
+        loss: Callable[[Tensor, Tensor], Tensor],
+        steps_per_epoch: int,
+    ) -> None:
+        self.model = without_output_activation(model)
+        self.augment = plan.config.data.augment
+        self.fill = normalize.mean
+        self.loss = loss
+        self.scales_loss = device.precision == "mixed_float16"
+        owners = {id(weight): layer for layer in model.layers for weight in layer.weights}
+        weights = self.model.trainable_variables
+        roles = [_role(weight, owners[id(weight)], plan) for weight in weights]
+        self.rules = [rule_for(role, plan.config.train) for role in roles]
+        last_steps = {
+            node.name: node.operation.bias_epochs * steps_per_epoch
+            for node in plan.layers
+            if isinstance(node.operation, BaseConv)
+        }
+        self.last_steps = [last_steps.get(owners[id(weight)].name, 0) for weight in weights]
+        self.run_steps = backend().compiled(self._steps, device)
+        self._logits = backend().compiled(self._forward, device)
+
+    def first_state(self) -> State:
+        weights = [ops.convert_to_tensor(variable.value) for variable in self.model.trainable_variables]
+        others = [ops.convert_to_tensor(variable.value) for variable in self.model.non_trainable_variables]
+        slots = [[ops.zeros_like(weight)] * rule.slots for weight, rule in zip(weights, self.rules, strict=True)]
+        scale = ops.convert_to_tensor(FIRST_LOSS_SCALE, "float32")
+        return State(weights, others, slots, ops.zeros((), "int32"), scale, ops.zeros((), "float32"))
+
+    def store(self, state: State) -> None:
+        """Put the state's weights into the model's layers."""
+        variables = self.model.trainable_variables + self.model.non_trainable_variables
+        for variable, value in zip(variables, state.weights + state.others, strict=True):
+            variable.assign(value)
+
+    def logits(self, state: State, split: Split, batch_size: int) -> Array:
+        batch_size = min(batch_size, len(split))
+        results = [
+            # The last batch is filled up, so that only one shape is ever compiled.
+            self._logits(state.weights, state.others, np.resize(images, (batch_size, *images.shape[1:])))
+            for images in split.batches(batch_size)
+        ]
+        return np.concatenate([ops.convert_to_numpy(result) for result in results])[: len(split)]
+
+    def _forward(self, weights: list[Tensor], others: list[Tensor], images: Tensor) -> Tensor:
+        logits, _ = self.model.stateless_call(weights, others, ops.cast(images, "float32"), training=False)
+        return ops.cast(logits, "float32")
+
+    def _steps(self, state: State, images: Tensor, targets: Tensor, draws: Tensor, factors: Tensor) -> State:
+        """`draws` is [steps, batch, 6] and points into `images`; `factors` is the schedule for those steps."""
+
+        def one_step(index: Tensor, state: State) -> State:
+            batch = draws[index]
+            positions = batch[:, POSITION]
+            pixels = augmented(ops.take(images, positions, axis=0), batch, self.augment, self.fill)
+            return self._step(state, pixels, ops.take(targets, positions, axis=0), factors[index])
+
+        if draws.shape[0] == 1:
+            return one_step(0, state)
+        return ops.fori_loop(0, draws.shape[0], one_step, state)  # type: ignore[no-any-return]
+
+    def _step(self, state: State, pixels: Tensor, targets: Tensor, factor: Tensor) -> State:
+        def loss_of(weights: list[Tensor]) -> tuple[Tensor, Any]:
+            logits, others = self.model.stateless_call(weights, state.others, pixels, training=True)
+            loss = ops.mean(self.loss(ops.cast(logits, "float32"), targets))
+            return loss * state.loss_scale if self.scales_loss else loss, (loss, others)
+
+        gradients, (loss, others) = backend().gradients(loss_of, state.weights)
+        step, scale, finite = state.step + 1, state.loss_scale, None
+        if self.scales_loss:  # float16 gradients underflow unless scaled, and a step that overflows is skipped
+            gradients = [gradient / scale for gradient in gradients]
+            finite = ops.all(ops.stack([ops.all(ops.isfinite(gradient)) for gradient in gradients]))
+            scale = ops.where(finite, scale * LOSS_SCALE_GROWTH, scale / 2)
+
+        weights, slots, count = [], [], ops.cast(step, "float32")
+        for index, rule in enumerate(self.rules):
+            before = [state.weights[index], *state.slots[index]]
+            weight, remembered = rule(before[0], gradients[index], before[1:], factor, count)
+            if last_step := self.last_steps[index]:
+                weight = ops.where(step <= last_step, weight, before[0])
+            after = [weight, *remembered]
+            if finite is not None:
+                after = [ops.where(finite, new, old) for new, old in zip(after, before, strict=True)]
+            weights.append(after[0])
+            slots.append(after[1:])
+        return State(weights, others, slots, step, scale, state.loss_sum + loss)
+
+
+def _role(weight: keras.Variable, layer: keras.Layer, plan: Plan) -> Role:
+    if weight is not getattr(layer, "kernel", None):
+        return Role.VECTOR
+    if layer.name == plan.last.name:
+        return Role.OUTPUT_KERNEL
+    return Role.DEPTHWISE_KERNEL if layer.name.startswith("depthwise") else Role.HIDDEN_KERNEL

@@ -1,0 +1,133 @@
+"""Update rules as pure functions of tensors.
+
+Keras's optimizers keep their state in variables, and TensorFlow's have no stateless form. These let one
+compiled loop serve both backends, and make a checkpoint a plain list of arrays.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+from keras import ops
+
+from builder.spec import recipe
+
+Tensor: TypeAlias = Any
+Update: TypeAlias = tuple[Tensor, list[Tensor]]
+
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+NEWTON_SCHULZ_ROUNDS = 3
+MUON_SGD_MOMENTUM = 0.85
+MUON_OTHER_RATES = {"adam": 0.1, "sgd": 2.0}  # as multiples of Muon's own rate
+
+
+class Role(Enum):
+    HIDDEN_KERNEL = auto()
+    DEPTHWISE_KERNEL = auto()
+    OUTPUT_KERNEL = auto()
+    VECTOR = auto()  # biases, norms and slopes
+
+
+class Rule(Protocol):
+    slots: ClassVar[int]  # tensors of the weight's shape that it remembers, all starting at zero
+
+    def __call__(
+        self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], factor: Tensor, step: Tensor
+    ) -> Update:
+        """`factor` is the schedule's share of the peak rate; `step` counts from 1."""
+
+
+@dataclass(frozen=True)
+class Sgd:
+    rate: float
+    momentum: float
+    nesterov: bool
+    penalty: float  # L2, added to the gradient
+    slots: ClassVar[int] = 1
+
+    def __call__(
+        self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], factor: Tensor, step: Tensor
+    ) -> Update:
+        if self.penalty:
+            gradient = gradient + self.penalty * weight
+        if not self.momentum:
+            return weight - self.rate * factor * gradient, list(slots)
+        velocity = self.momentum * slots[0] + gradient
+        direction = gradient + self.momentum * velocity if self.nesterov else velocity
+        return weight - self.rate * factor * direction, [velocity]
+
+
+@dataclass(frozen=True)
+class Adam:
+    rate: float
+    options: recipe.Adam
+    decay: float  # L2 for adam; taken off the weight directly for adamw
+    slots: ClassVar[int] = 2
+
+    def __call__(
+        self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], factor: Tensor, step: Tensor
+    ) -> Update:
+        beta1, beta2, rate = self.options.beta1, self.options.beta2, self.rate * factor
+        if self.decay and self.options.type == "adamw":
+            weight = weight * (1 - rate * self.decay)
+        elif self.decay:
+            gradient = gradient + self.decay * weight
+        mean = beta1 * slots[0] + (1 - beta1) * gradient
+        square = beta2 * slots[1] + (1 - beta2) * (gradient * gradient)
+        deviation = ops.sqrt(square / (1 - beta2**step)) + self.options.epsilon
+        return weight - rate / (1 - beta1**step) * mean / deviation, [mean, square]
+
+
+@dataclass(frozen=True)
+class Muon:
+    rate: float
+    momentum: float
+    slots: ClassVar[int] = 1
+
+    def __call__(
+        self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], factor: Tensor, step: Tensor
+    ) -> Update:
+        filters = weight.shape[-1]
+        velocity = self.momentum * slots[0] + gradient
+        direction = orthogonalised(ops.reshape(gradient + self.momentum * velocity, (-1, filters)))
+        # A fixed norm takes the place of weight decay, and keeps the rate's meaning the same in every layer.
+        weight = weight * (math.sqrt(filters) / _norm(weight))
+        return weight - self.rate * factor * ops.reshape(direction, weight.shape), [velocity]
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Pushes every singular value towards 1, so that rare directions learn as fast as common ones."""
+    a, b, c = NEWTON_SCHULZ
+    is_tall = matrix.shape[0] > matrix.shape[1]
+    x = (ops.transpose(matrix) if is_tall else matrix) / _norm(matrix)
+    for _ in range(NEWTON_SCHULZ_ROUNDS):
+        gram = x @ ops.transpose(x)
+        x = a * x + (b * gram + c * (gram @ gram)) @ x
+    return ops.transpose(x) if is_tall else x
+
+
+def _norm(tensor: Tensor) -> Tensor:
+    return ops.sqrt(ops.sum(tensor * tensor)) + 1e-12
+
+
+def rule_for(role: Role, train: recipe.Train) -> Rule:
+    options, rate = train.optimizer, train.peak_rate
+    if isinstance(options, recipe.Muon):
+        return _muon_rule(role, options, rate, train.weight_decay)
+    decay = 0 if role is Role.VECTOR else train.weight_decay
+    if isinstance(options, recipe.Sgd):
+        return Sgd(rate, options.momentum, options.nesterov, decay)
+    return Adam(rate, options, decay)
+
+
+def _muon_rule(role: Role, options: recipe.Muon, rate: float, weight_decay: float) -> Rule:
+    if role is Role.HIDDEN_KERNEL:
+        return Muon(rate, options.momentum)
+    stated = options.output_rate if role is Role.OUTPUT_KERNEL else options.bias_rate
+    own_rate = stated or rate * MUON_OTHER_RATES[options.others]
+    decay = weight_decay * rate / own_rate  # so that every group shrinks alike, whatever its own rate
+    if options.others == "sgd":
+        return Sgd(own_rate, MUON_SGD_MOMENTUM, True, decay)
+    return Adam(own_rate, recipe.Adam(type="adamw", beta2=0.99), decay)

@@ -1,0 +1,42 @@
+"""How long a run is, and the learning rate at each of its steps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from builder.spec.recipe import Schedule, Step, Train
+
+
+class Length(NamedTuple):
+    epochs: int
+    batch_size: int
+    steps_per_epoch: int  # full batches only; the shuffle leaves out different images each time
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+
+def run_length(train: Train, images: int) -> Length:
+    epochs, batch_size = train.epochs, train.batch_size
+    if train.min_steps and train.min_batch_size:
+        enough = images // math.ceil(train.min_steps / epochs)
+        batch_size = min(batch_size, max(train.min_batch_size, enough))
+    batch_size = min(batch_size, images)
+    steps_per_epoch = images // batch_size
+    if train.min_steps:
+        epochs = max(epochs, math.ceil(train.min_steps / steps_per_epoch))
+    return Length(epochs, batch_size, steps_per_epoch)
+
+
+def rate_factors(schedule: Schedule, steps: NDArray[np.int_], total: int) -> NDArray[np.float32]:
+    """The share of the peak rate at these steps, which count from 0."""
+    warmup = round(schedule.warmup * total)
+    done = (steps - warmup) / max(total - warmup, 1)
+    if isinstance(schedule, Step):
+        factors = schedule.factor ** sum((steps >= share * total for share in schedule.at), np.zeros(len(steps)))
+    else:
+        factors = {"constant": done**0, "linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2}[schedule.type]
+    return np.where(steps < warmup, (steps + 1) / max(warmup, 1), factors).astype(np.float32)

@@ -1,0 +1,128 @@
+"""Epoch after epoch: train, validate, remember the best, and write a checkpoint."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+
+import keras
+import numpy as np
+from keras import ops
+
+from builder.data import Dataset
+from builder.data.dataset import Array
+from builder.errors import CheckError
+from builder.model.check import check_model
+from builder.model.initializers import start_as_whitening
+from builder.plan import Plan
+from builder.progress import Progress
+from builder.record import Device, Scores
+from builder.runs import Run
+from builder.scores import score
+from builder.spec.recipe import Normalize
+from builder.training.checkpoint import Checkpoint
+from builder.training.devices import backend, inference_batch_size
+from builder.training.engine import Engine, State
+from builder.training.feed import Feed
+from builder.training.losses import image_losses
+from builder.training.schedules import Length, rate_factors
+
+WHITENING_PIXELS = 5_000 * 32 * 32
+MOST_EPOCH_LINES = 30
+
+
+class DivergedError(CheckError):
+    pass
+
+
+class Trainer:
+    def __init__(self, plan: Plan, dataset: Dataset, normalize: Normalize, length: Length, device: Device) -> None:
+        """Builds the model, and refuses to go on unless it agrees with the hand calculation."""
+        self.plan, self.dataset, self.length, self.device = plan, dataset, length, device
+        self.recipe = plan.config.train
+        keras.utils.set_random_seed(self.recipe.seed)
+        self.model = backend().assembler(device).model(plan, normalize)
+        check_model(plan, self.model, run=False).require()
+        for node in plan.layers:
+            if getattr(node.operation, "init", None) == "whiten":
+                sample = dataset.train.sample(max(1, WHITENING_PIXELS // math.prod(plan.config.input[:2])))
+                mean, std = np.array([normalize.mean, normalize.std], np.float32)
+                images = (sample.images().astype(np.float32) / 255 - mean) / std
+                start_as_whitening(self.model.get_layer(node.name), images)
+        loss = partial(image_losses, label_smoothing=self.recipe.label_smoothing)
+        self.engine = Engine(plan, self.model, device, normalize, loss, length.steps_per_epoch)
+        self.feed = Feed(dataset.train, plan.config, length, device)
+
+    def fit(self, run: Run, progress: Progress) -> Checkpoint:
+        """Trains on from the run's checkpoint, if it has one, and leaves the best weights in `model`."""
+        first = self.engine.first_state()
+        exists = run.checkpoint_file.exists()
+        checkpoint = Checkpoint.load(run.checkpoint_file, first) if exists else Checkpoint(first, first)
+        epochs, _, steps = self.length
+        with progress.task("Training", epochs * steps, len(checkpoint.history) * steps) as advance:
+            while (epoch := len(checkpoint.history) + 1) <= epochs:
+                row = self._epoch(checkpoint, advance)
+                checkpoint.history.append(row)
+                if epoch == 1 or _merit(row) > _merit(checkpoint.history[checkpoint.best_epoch - 1]):
+                    checkpoint.best, checkpoint.best_epoch = checkpoint.state, epoch
+                checkpoint.save(run.checkpoint_file)
+                run.write_history(checkpoint.history)
+                if epoch % math.ceil(epochs / MOST_EPOCH_LINES) == 0 or epoch == epochs:
+                    progress.note(_epoch_line(row, epochs))
+        run.write_history(checkpoint.history)  # in case a crash came between the last checkpoint and its row
+        self.engine.store(checkpoint.best)
+        return checkpoint
+
+    def _epoch(self, checkpoint: Checkpoint, advance: Callable[[int], None]) -> dict[str, float]:
+        started, done, steps = time.perf_counter(), len(checkpoint.history), self.length.steps_per_epoch
+        state = checkpoint.state._replace(loss_sum=ops.zeros((), "float32"))
+        for call in self.feed.epoch(done):
+            state = self.engine.run_steps(state, *call)
+            is_first = not checkpoint.first_call_seconds
+            if self.device.kind == "cpu" or is_first:  # looking at the loss would make a GPU wait
+                self._require_finite(done + 1, "loss", state.loss_sum)
+            if is_first:
+                checkpoint.first_call_seconds = time.perf_counter() - started
+            advance(self.feed.steps_per_call)
+        self._require_finite(done + 1, "loss", state.loss_sum)
+        self._require_finite(done + 1, "weights", *state.weights, *state.others)  # ReLU can hide a NaN from the loss
+        checkpoint.state = state
+        validation_loss, scores = self._validate(state, done + 1)
+        name, value = scores.main
+        factor = rate_factors(self.recipe.schedule, np.array([done * steps]), self.length.steps)[0]
+        return {
+            "epoch": done + 1,
+            "learning_rate": self.recipe.peak_rate * float(factor),
+            "loss": float(state.loss_sum) / steps,
+            "validation_loss": validation_loss,
+            f"validation_{name}": value,
+            "seconds": time.perf_counter() - started,
+        }
+
+    def _validate(self, state: State, epoch: int) -> tuple[float, Scores]:
+        split = self.dataset.validation
+        logits = self.engine.logits(state, split, inference_batch_size(self.plan, self.device.kind))
+        self._require_finite(epoch, "validation outputs", logits)
+        loss = float(ops.mean(self.engine.loss(ops.convert_to_tensor(logits), split.targets)))
+        return loss, score(logits, split.targets, self.dataset.classes)
+
+    def _require_finite(self, epoch: int, what: str, *tensors: Array) -> None:
+        if all(np.isfinite(ops.convert_to_numpy(tensor)).all() for tensor in tensors):
+            return
+        rate = self.recipe.peak_rate
+        raise DivergedError(
+            f"the {what} stopped being finite in epoch {epoch}, so nothing was exported. The likely cause is a "
+            f"learning rate that is too high: try `--set train.learning_rate={rate / 10:g}`, a warm-up, or batch norm"
+        )
+
+
+def _merit(row: dict[str, float]) -> tuple[float, float]:
+    """The validation score, and then the lower loss."""
+    return row["validation_accuracy"], -row["validation_loss"]
+
+
+def _epoch_line(row: dict[str, float], epochs: int) -> str:
+    figures = "  ".join(
+        f"{name.replace('_', ' ')} {value:.4f}" for name, value in row.items() if name.startswith(("loss", "valid"))
+    )
+    return f"Epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures}  {row['seconds']:.1f} s"

@@ -1,0 +1,166 @@
+"""The main job: check, train, test, export."""
+
+import platform
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib import import_module, metadata
+from pathlib import Path
+
+import keras
+
+from builder.data import Dataset, load_dataset
+from builder.errors import InputError, Interrupted
+from builder.export import export, has_tensorflow
+from builder.model.stored import save_model
+from builder.plan import Plan, make_plan
+from builder.progress import SILENT, Progress
+from builder.record import DataFacts, Record, SplitFacts
+from builder.runs import Run
+from builder.scores import score
+from builder.trained import keras_predictor
+from builder.training.devices import choose_device, running_on
+from builder.training.readiness import normalization, plan_for_data, require_room, require_trainable
+from builder.training.schedules import Length, run_length
+from builder.training.trainer import DivergedError, Trainer
+
+
+def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT) -> Run:
+    """Returns the finished run, which is under `out`, as its SavedModel is."""
+    require_trainable(plan)
+    device = choose_device(plan.config)
+    dataset = load_dataset(plan.config, progress)
+    plan = plan_for_data(plan.config, dataset)
+    length = run_length(plan.config.train, len(dataset.train))
+    require_room(plan, length, device, Path(out))
+    normalize = normalization(plan.config, dataset)
+    record = Record(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        seed=plan.config.train.seed,
+        versions=_versions(),
+        device=device,
+        data=DataFacts(
+            source=plan.config.data.source, classes=dataset.classes, normalize=normalize, splits=_facts(dataset)
+        ),
+        **length._asdict(),
+    )
+    with running_on(device, plan.config):
+        trainer = Trainer(plan, dataset, normalize, length, device)
+        run = Run.create(Path(out), plan.config, record)
+        with _resumable(run):
+            _train_and_test(run, trainer, progress)
+    return _exported(run, dataset, progress)
+
+
+def resume(folder: Path | str, progress: Progress = SILENT, *, data: str | None = None) -> Run:
+    """Finishes an interrupted run. `data` says where its data is now, if that has moved."""
+    run = Run.open(folder)
+    with _resumable(run):
+        if run.record.status == "failed":
+            raise InputError(f"{run.folder}: this run diverged, and would again; train anew with a lower rate")
+        if run.record.status == "trained" and run.saved_model:
+            progress.note(f"{run.folder} is already finished")
+            return run
+        dataset = load_dataset(run.config_with(data), progress)
+        _require_same_data(run, dataset)
+        if run.record.status == "training":
+            record, plan, device = run.record, make_plan(run.config), choose_device(run.config)
+            length = Length(record.epochs, record.batch_size, record.steps_per_epoch)
+            require_room(plan, length, device, run.folder)
+            if device != record.device and run.checkpoint_file.exists():
+                record.earlier_devices.append(record.device)
+            record.device = device
+            run.save()
+            with running_on(device, run.config):
+                _train_and_test(run, Trainer(plan, dataset, record.data.normalize, length, device), progress)
+    return _exported(run, dataset, progress)
+
+
+@contextmanager
+def _resumable(run: Run) -> Iterator[None]:
+    with _naming_the_way_on(run), run.held():
+        try:
+            yield
+        except DivergedError:
+            run.record.status = "failed"
+            run.save()
+            raise
+
+
+@contextmanager
+def _naming_the_way_on(run: Run) -> Iterator[None]:
+    way_on = f"continue with: python -m builder resume {shlex.quote(str(run.folder))}"
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(f"Interrupted; {way_on}") from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{run.folder}: cannot be written: {cause}. The last checkpoint is safe; {way_on}") from None
+
+
+def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
+    plan, dataset, record = trainer.plan, trainer.dataset, run.record
+    _announce(run, trainer, progress)
+    checkpoint = trainer.fit(run, progress)
+    # Scores come from the model that is saved, not from the one that was trained.
+    predictor = keras_predictor(run, save_model(trainer.model, plan, record.data.normalize, run.model_file))
+    record.validation = score(predictor.outputs(dataset.validation), dataset.validation.targets, dataset.classes)
+    record.test = score(predictor.outputs(dataset.test, progress), dataset.test.targets, dataset.classes)
+    if run.config.train.test_time_augmentation:
+        outputs = predictor.outputs(dataset.test, progress, augmented=True)
+        record.test_augmented = score(outputs, dataset.test.targets, dataset.classes)
+    record.best_epoch, record.first_call_seconds = checkpoint.best_epoch, checkpoint.first_call_seconds
+    record.train_seconds = sum(row["seconds"] for row in checkpoint.history)
+    record.status = "trained"
+    run.save()
+
+
+def _exported(run: Run, dataset: Dataset, progress: Progress) -> Run:
+    with _naming_the_way_on(run):
+        if has_tensorflow():
+            export(run, "savedmodel", dataset=dataset)
+        else:
+            command = f"python -m builder export {shlex.quote(str(run.folder))}"
+            progress.note(f"TensorFlow is not installed, so nothing was exported. Where it is, run: {command}")
+    return run
+
+
+def _announce(run: Run, trainer: Trainer, progress: Progress) -> None:
+    plan, length, recipe, data = trainer.plan, trainer.length, run.config.train, run.record.data
+    sizes = ", ".join(f"{split.images:,} {name}" for name, split in data.splits.items())
+    progress.note(
+        f"Model   {run.config.name}: {plan.params:,} parameters; Keras agrees on all {len(plan.layers)} layers"
+    )
+    progress.note(f"Data    {data.source}: {sizes} images")
+    progress.note(f"Device  {trainer.device}")
+    line = f"Recipe  {length.epochs:,} epochs in batches of {length.batch_size:,}: {length.steps:,} steps"
+    if recipe.min_steps and (length.epochs, length.batch_size) != (recipe.epochs, recipe.batch_size):
+        line += f" (not {recipe.epochs} epochs in batches of {recipe.batch_size}, as min_steps is {recipe.min_steps:,})"
+    progress.note(line)
+
+
+def _facts(dataset: Dataset) -> dict[str, SplitFacts]:
+    return {
+        name: SplitFacts(images=len(split), fingerprint=split.fingerprint) for name, split in dataset.splits.items()
+    }
+
+
+def _require_same_data(run: Run, dataset: Dataset) -> None:
+    before = run.record.data
+    reasons = [
+        f"the {name} images or their labels are not the same ({then.images:,} images then, {now.images:,} now)"
+        for name, now in _facts(dataset).items()
+        if now != (then := before.splits[name])
+    ]
+    if changed := set(before.classes) ^ set(dataset.classes):
+        reasons = [f"these classes came or went: {', '.join(sorted(changed))}"]
+    if reasons:
+        raise InputError(f"{run.folder}: its data has changed since it began: {reasons[0]}. Restore it, or train anew")
+
+
+def _versions() -> dict[str, str]:
+    libraries = ("keras", keras.backend.backend(), "numpy", "PIL")
+    versions = {"python": platform.python_version()} | {name: import_module(name).__version__ for name in libraries}
+    return versions | {package.name: package.version for package in metadata.distributions(name="cnn-builder")}

@@ -1,0 +1,108 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ.pop("COLUMNS", None)
+
+import pytest
+
+import zoo
+from builder.cli import main
+
+TINY = """
+input: [8, 8, 1]
+layers:
+  - conv: {filters: 8, norm: batch}
+  - pool
+head: {dropout: 0.1}
+data: {source: digits, augment: {flip: random, shift: 1, cutout: 2}}
+train: {epochs: 2, batch_size: 64}
+"""
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["CNN_BUILDER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("no-tfds"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command line in this process, which saves importing Keras each time."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["cnn-builder", *map(str, arguments)])
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as stop:
+            main()
+        signal.signal(signal.SIGTERM, handler)
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+def python(*arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment
+    )
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def write(text, name="model.yaml"):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def plan_of(text, *settings):
+    return zoo.plan(write(text), settings)
+
+
+def layers_plan(shape, *layers, more=""):
+    rules = "allow: [any_filters]"
+    return plan_of(f"input: {list(shape)}\n{rules}\nlayers: [{', '.join(f'{{{layer}}}' for layer in layers)}]\n{more}")
+
+
+def weights_of(run):
+    from builder.trained import trained_model
+
+    return trained_model(run).get_weights()
+
+
+@pytest.fixture(scope="session")
+def digits_run(tmp_path_factory):
+    from builder.workflow import train
+
+    return train(zoo.plan("digits"), tmp_path_factory.mktemp("digits"))
+
+
+@pytest.fixture(scope="session")
+def cifar():
+    if "CIFAR10_JPEG" not in os.environ:
+        pytest.skip("CIFAR10_JPEG does not name a folder with CIFAR-10 in images/ and tfds/")
+    return Path(os.environ["CIFAR10_JPEG"])
