@@ -1,21 +1,38 @@
+# python -m builder train configs/small.yaml
+# Source: our own.
+description: Six 3×3 convolutions in three stages. Trains in about two minutes on two cores.
 input: [32, 32, 3]
+
 layers:
-  - conv: {filters: 32, activation: none, bias: false}
+  # Each stage pools before its first norm and ReLU, which then have a quarter of the work.
+  - conv: {filters: 32, kernel: 3, stride: 1, padding: same, bias: false, activation: none}
   - pool: {type: max, size: 2}
-  - norm: {activation: relu}
-  - conv: {filters: 32, norm: batch}
-  - conv: {filters: 64, activation: none, bias: false}
+  - norm: {type: batch, activation: relu}
+  - conv: {filters: 32, norm: batch, activation: relu}    # 16×16×32
+
+  - conv: {filters: 64, bias: false, activation: none}
   - pool: {type: max, size: 2}
-  - norm: {activation: relu}
-  - conv: {filters: 64, norm: batch}
-  - conv: {filters: 128, activation: none, bias: false}
+  - norm: {type: batch, activation: relu}
+  - conv: {filters: 64, norm: batch, activation: relu}    # 8×8×64
+
+  - conv: {filters: 128, bias: false, activation: none}
   - pool: {type: max, size: 2}
-  - norm: {activation: relu}
-  - conv: {filters: 128, norm: batch}
-head: {pool: avg, dropout: 0.1}
+  - norm: {type: batch, activation: relu}
+  - conv: {filters: 128, norm: batch, activation: relu}   # 4×4×128
+
+head:
+  pool: avg
+  dropout: 0.1
+
 data:
+  source: cifar10
+  validation: 0.1
   augment: {flip: alternate, shift: 2}
+
 train:
   epochs: 4
   batch_size: 250
+  optimizer: muon
+  learning_rate: 0.1
+  schedule: linear
   label_smoothing: 0.1
