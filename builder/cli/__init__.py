@@ -25,7 +25,7 @@ app.add_typer(running.commands)
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # not every terminal has − and ×
+            stream.reconfigure(encoding="utf-8", errors="replace")  # a pipe on Windows would lose − and ×
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

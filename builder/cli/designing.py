@@ -89,3 +89,22 @@ def check(
         print_json({"ok": all(result["ok"] for result in results), "models": results})
     if problems := [problem for result in results for problem in result["problems"]]:
         raise CheckError("\n".join(problems))
+
+
+@commands.command()
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The file to write; .yaml is added.")],
+    source: Annotated[str, typer.Option("--from", metavar="MODEL", help="What to start from.")] = "small",
+) -> None:
+    """Start a config of your own."""
+    from zoo.starting import start_config
+
+    print(printable(f"Wrote {start_config(name, source)}"))
+
+
+@commands.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from builder.spec.schema import config_schema
+
+    print_json(config_schema())

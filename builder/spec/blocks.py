@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from builder import limits
@@ -21,11 +22,14 @@ class Block:
     parameters: frozenset[str]
 
 
-def _parameters(value: Value) -> set[str]:
+def _words(value: Value) -> Iterator[str]:
+    """Every key and scalar."""
     if isinstance(value, Text):
-        return set(PARAMETER.findall(value))
-    children = value.values() if isinstance(value, Table) else value if isinstance(value, Items) else ()
-    return {name for child in children for name in _parameters(child)}
+        yield value
+    elif isinstance(value, Table | Items):
+        yield from value if isinstance(value, Table) else ()
+        for child in value.values() if isinstance(value, Table) else value:
+            yield from _words(child)
 
 
 class Expander:
@@ -37,6 +41,7 @@ class Expander:
         self.called: set[str] = set()
         self.filters: list[Value] = []  # of every convolution, for the power-of-two rule
         self.values = 0
+        self.sizes: dict[str, int] = {}
         if isinstance(definitions, Table):
             self.blocks = {name: self.define(name, value) for name, value in definitions.items()}
         elif isinstance(definitions, Text | Items):
@@ -54,7 +59,7 @@ class Expander:
         elif not isinstance(layers, Items) or not isinstance(defaults, Table) or parts.keys() - {"layers", "defaults"}:
             self.reject(definition, "a block is a list of layers, or has just `defaults` and `layers`")
         else:
-            parameters = frozenset(_parameters(layers))
+            parameters = frozenset(name for word in _words(layers) for name in PARAMETER.findall(word))
             for reserved in sorted(parameters.intersection(CALL_OPTIONS)):
                 self.reject(definition, f"`{reserved}` belongs to the call; give ${reserved} another name")
             self.reject_unknown(defaults, name, sorted(parameters))
@@ -65,6 +70,18 @@ class Expander:
         for key, value in arguments.items():
             if key not in known:
                 self.reject(value, f"block '{name}' has no ${key}; {suggest(key, known)}")
+
+    def size(self, word: str, depth: int = 0) -> int:
+        """About how many values a word grows to, so that an exponential nest is refused before it is written out."""
+        block = self.blocks.get(word)
+        if block and word not in self.sizes and depth <= limits.LAYER_NESTING:
+            self.sizes[word] = 1  # ends a cycle, which `call` reports
+            self.sizes[word] = sum(self.size(inner, depth + 1) for inner in _words(block.layers))
+        return self.sizes.get(word, 1)
+
+    def require_room(self, values: int, place: Place) -> None:
+        if self.values + values > limits.YAML_VALUES:
+            raise ConfigError(place.problem(f"blocks expand past the limit of {limits.YAML_VALUES:,} values"))
 
     def layers(self, entries: Value, stack: tuple[str, ...] = ()) -> Value:
         if not isinstance(entries, Items):
@@ -117,6 +134,7 @@ class Expander:
             return self.reject(options, f"a block takes named values, as in `{name}: {{filters: 32}}`")
         self.reject_unknown(options, name, [*sorted(block.parameters), *CALL_OPTIONS])
         self.reject_unknown(first, name, sorted(block.parameters))
+        self.require_room(self.size(name), place)
         arguments = block.defaults | options
         if missing := sorted(block.parameters - arguments.keys()):
             needed = ", ".join(missing)
@@ -140,8 +158,7 @@ class Expander:
         """A copy with the arguments filled in, whose places name both the definition and the call."""
         place = value.place._replace(callers=callers)
         self.values += 1
-        if self.values > limits.YAML_VALUES:
-            raise ConfigError(callers[-1].problem(f"blocks expand past the limit of {limits.YAML_VALUES:,} values"))
+        self.require_room(0, callers[-1])
         if isinstance(value, Table):
             return Table({key: self.substituted(item, arguments, callers) for key, item in value.items()}).at(place)
         if isinstance(value, Items):

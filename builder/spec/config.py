@@ -43,7 +43,7 @@ class Head(Section):
 
 class Config(Section):
     name: Annotated[str, AfterValidator(_one_folder_name)] = Field("model", description="By default the file's.")
-    description: str = ""
+    description: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
     input: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_sizes)] = Field(
         description="Height, width, channels."
     )

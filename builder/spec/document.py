@@ -49,8 +49,13 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, place: Place) -
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    if b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+    text = b"".join(content.splitlines()[line - 1 : line])
+    if b"\t" in text:
         message += "; this line has a tab, and YAML needs spaces"
+    elif text.startswith(b"```"):
+        message += "; remove the ``` lines, which belong to Markdown"
+    elif "\N{NO-BREAK SPACE}".encode() in content:
+        message += "; the file has no-break spaces, as text from a web page does, and YAML needs plain ones"
     elif "mapping values" in message:
         message += "; check the indentation, and quote text that contains ': '"
     return _on_line(place, line).problem(message)

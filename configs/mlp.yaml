@@ -1,0 +1,21 @@
+# python -m builder train mlp
+# Source: our own. Set it beside `small` to see what convolution buys.
+description: A multi-layer perceptron with two hidden layers and no convolution.
+input: [32, 32, 3]
+
+layers: []
+
+head:
+  pool: flatten
+  dense: [512, 256]
+  dropout: 0.1
+
+data:
+  augment: {flip: alternate, shift: 2}
+
+train:
+  epochs: 15
+  batch_size: 250
+  optimizer: adamw
+  learning_rate: 0.001
+  weight_decay: 0.05

@@ -1,0 +1,39 @@
+# python -m builder summary resnet18
+# Source: He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", 2015, as in torchvision and timm.
+description: The 18-layer residual network for ImageNet.
+input: [224, 224, 3]
+
+blocks:
+  basic:
+    defaults: {stride: 1}
+    layers:
+      - residual:
+          shortcut: project
+          activation: relu
+          layers:
+            - conv: {filters: $filters, stride: $stride, padding: 1, norm: batch}
+            - conv: {filters: $filters, norm: batch, activation: none}
+
+layers:
+  - conv: {filters: 64, kernel: 7, stride: 2, padding: 3, norm: batch}
+  - pool: {size: 3, stride: 2, padding: 1}
+  - basic: {filters: 64, repeat: 2}
+  - basic: {filters: 128, repeat: 2, first: {stride: 2}}
+  - basic: {filters: 256, repeat: 2, first: {stride: 2}}
+  - basic: {filters: 512, repeat: 2, first: {stride: 2}}
+
+head: {pool: avg, outputs: 1000}
+
+data:
+  source: imagenet2012
+  resize: crop
+  normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  augment: {flip: random, shift: 16}
+
+train:
+  epochs: 90
+  batch_size: 256
+  optimizer: sgd
+  learning_rate: 0.1
+  schedule: {type: cosine, warmup: 0.05}
+  weight_decay: 0.0001

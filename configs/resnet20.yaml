@@ -1,0 +1,33 @@
+# python -m builder train resnet20
+# Source: He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", 2015. The recipe is our own.
+description: The 20-layer residual network for CIFAR-10, with zero-padded shortcuts.
+input: [32, 32, 3]
+
+blocks:
+  basic:
+    defaults: {stride: 1}
+    layers:
+      - residual:
+          shortcut: pad
+          activation: relu
+          layers:
+            - conv: {filters: $filters, stride: $stride, padding: 1, norm: batch}
+            - conv: {filters: $filters, norm: batch, activation: none}
+
+layers:
+  - conv: {filters: 16, norm: batch}
+  - basic: {filters: 16, repeat: 3}
+  - basic: {filters: 32, repeat: 3, first: {stride: 2}}
+  - basic: {filters: 64, repeat: 3, first: {stride: 2}}
+
+head: {pool: avg}
+
+data:
+  augment: {flip: alternate, shift: 2}
+
+train:
+  epochs: 10
+  batch_size: 125
+  optimizer: muon
+  learning_rate: 0.07
+  label_smoothing: 0.1

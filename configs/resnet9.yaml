@@ -1,0 +1,33 @@
+# python -m builder train resnet9
+# Source: David Page, "How to Train Your ResNet", 2018.
+description: A wide, shallow residual network made for short trainings.
+input: [32, 32, 3]
+
+blocks:
+  down:
+    - conv: {filters: $filters, norm: batch}
+    - pool: max
+  refine:
+    - residual:
+        - conv: {filters: $filters, norm: batch, repeat: 2}
+
+layers:
+  - conv: {filters: 64, norm: batch}
+  - down: {filters: 128}
+  - refine: {filters: 128}
+  - down: {filters: 256}
+  - down: {filters: 512}
+  - refine: {filters: 512}
+
+head: {pool: max, bias: false, logit_scale: 0.125}
+
+data:
+  augment: {flip: random, shift: 4, cutout: 8}
+
+train:
+  epochs: 24
+  batch_size: 512
+  optimizer: {type: sgd, nesterov: true}
+  learning_rate: 0.4
+  schedule: {type: linear, warmup: 0.2}
+  weight_decay: 0.0005

@@ -1,0 +1,31 @@
+# python -m builder summary vgg16
+# Source: Simonyan and Zisserman, "Very Deep Convolutional Networks for Large-Scale Image Recognition", 2014.
+description: VGG-16, thirteen 3×3 convolutions and three dense layers.
+input: [224, 224, 3]
+
+blocks:
+  stage:
+    - conv: {filters: $filters, init: he_normal, repeat: $depth}
+    - pool: max
+
+layers:
+  - stage: {filters: 64, depth: 2}
+  - stage: {filters: 128, depth: 2}
+  - stage: {filters: 256, depth: 3}
+  - stage: {filters: 512, depth: 3, repeat: 2}
+
+head: {dense: [4096, 4096], dropout: 0.5, outputs: 1000}
+
+data:
+  source: imagenet2012
+  resize: crop
+  normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  augment: {flip: random, shift: 16}
+
+train:
+  epochs: 74
+  batch_size: 256
+  optimizer: sgd
+  learning_rate: 0.01
+  schedule: {type: cosine, warmup: 0.05}
+  weight_decay: 0.0005

@@ -1,0 +1,31 @@
+"""Starting a config of one's own."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+import zoo
+from builder.errors import InputError
+
+
+def start_config(name: str | Path, model: str | Path) -> Path:
+    """Copies a zoo model to edit, or extends a file, whose relative paths a copy would break."""
+    zoo.plan(model)
+    source = zoo.locate(model).resolve()
+    path = Path(name) if Path(name).suffix.lower() in (".yaml", ".yml") else Path(f"{name}.yaml")
+    if source.is_relative_to(zoo.CONFIGS.resolve()):
+        body = source.read_text(encoding="utf-8").partition("\n")[2]  # the first line is its own launch command
+    else:
+        body = f"extends: {json.dumps(Path(os.path.relpath(source, path.parent.resolve())).as_posix())}\n"
+    header = (
+        f"# yaml-language-server: $schema={(zoo.CONFIGS / 'schema.json').resolve().as_uri()}\n"
+        f"# python -m builder summary {shlex.quote(path.name)}\n"
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(header + body)
+    except FileExistsError:
+        raise InputError(f"{path}: already exists, and was left as it is; choose another name") from None
+    return path
