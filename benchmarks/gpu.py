@@ -1,0 +1,82 @@
+"""python -m benchmarks.gpu [--data SOURCE]: trains on a GPU host, checks it against the CPU, and times PyTorch."""
+
+import argparse
+import csv
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import zoo
+from benchmarks.cpu import train
+from builder.cli.terminal import start_keras
+from builder.data import load_dataset
+from builder.report.text import table
+from builder.runs import Run
+
+LEAST_AGREEMENT = 0.99  # a GPU rounds differently, which may tip a close call
+
+
+def outputs_on(device: str, folder: str) -> np.ndarray:
+    if device == "cpu":
+        os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+    start_keras(verbose=False)
+    from builder.trained import keras_predictor
+
+    run = Run.open(folder)
+    return keras_predictor(run).outputs(load_dataset(run.config).validation.sample(1_000))
+
+
+def twin_seconds(device: str, folder: str) -> float:
+    import torch
+
+    from benchmarks.twin import training_steps
+
+    torch.backends.cudnn.benchmark = True
+    run = Run.open(folder)
+    steps = training_steps(zoo.plan(folder), load_dataset(run.config), "cuda" if device == "gpu" else "cpu")
+    ends = []
+    for count in (5, run.record.epochs * run.record.steps_per_epoch):  # the first few warm it up
+        for _ in range(count):
+            next(steps)
+        if device == "gpu":
+            torch.cuda.synchronize()
+        ends.append(time.perf_counter())
+    return ends[1] - ends[0]
+
+
+def measured(model: str, device: str, settings: list[str], out: Path) -> list[str]:
+    result = train(model, out, f"train.device={device}", *settings)
+    with (Path(result["run"]) / "history.csv").open() as file:
+        first, *later = (float(row["seconds"]) for row in csv.DictReader(file))
+    epoch = float(np.mean(later))
+    seconds = epoch * result["epochs"]  # with validation, which the twin is spared
+    # One process for each, as a framework keeps the GPU's memory until it ends.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        there, here = pool.map(outputs_on, (device, "cpu"), [result["run"]] * 2)
+        twin = pool.submit(twin_seconds, device, result["run"]).result()
+    agreement = np.mean(there.argmax(1) == here.argmax(1))
+    if agreement < LEAST_AGREEMENT:
+        raise SystemExit(f"{model}: the GPU and the CPU agree on only {agreement:.1%} of images")
+    figures = (f"{value:.2f}" for value in (first - epoch, seconds, twin, seconds / twin))
+    return [model, result["device"]["name"], f"{result['test']['accuracy']:.2%}", f"{agreement:.1%}", *figures]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=["small", "fast"])
+    parser.add_argument("--data", default="cifar10", help="without TensorFlow, a folder of CIFAR-10 images")
+    parser.add_argument("--device", default="gpu", help="cpu tries the benchmark itself out")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as out:
+        rows = [measured(model, options.device, [f"data.source={options.data}"], Path(out)) for model in options.models]
+    headings = ["Model", "Device", "Test", "Agrees with CPU", "Compile s", "Train s", "PyTorch s", "Ours ÷ PyTorch"]
+    print(table(headings, rows, left=2))
+
+
+if __name__ == "__main__":
+    main()

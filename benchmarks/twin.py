@@ -1,0 +1,123 @@
+"""The same plan and recipe in PyTorch, channels-last."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from builder.data import Dataset
+from builder.plan.graph import Add, Dense, Flatten, Node, PadShortcut, Plan
+from builder.plan.windows import windows
+from builder.spec import recipe
+from builder.spec.layers import Activation, BatchNorm, Conv, Dropout, GlobalPool, Pool
+
+ACTIVATIONS: dict[str, Any] = {
+    "relu": functional.relu,
+    "gelu": functional.gelu,
+    "none": lambda x: x,
+    "softmax": lambda x: x,
+}
+
+
+class Twin(nn.Module):
+    """Takes normalised images and gives logits. It knows the layers that the benchmarked models use."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.plan = plan
+        self.functions = {node.name: _layer(node) for node in plan.layers}
+        self.layers = nn.ModuleDict({name: f for name, f in self.functions.items() if isinstance(f, nn.Module)})
+
+    def forward(self, images: Any) -> Any:
+        assert self.plan.config.head
+        values = {self.plan.input.name: images}
+        for node in self.plan.layers:
+            result = self.functions[node.name](*(values[source.name] for source in node.inputs))
+            values[node.name] = ACTIVATIONS[node.activation](result)
+        return values[self.plan.last.name] * self.plan.config.head.logit_scale
+
+
+def _layer(node: Node) -> Any:
+    shape = node.inputs[0].output
+    match layer := node.operation:
+        case Conv():
+            pads = [axis.pads for axis in windows(layer, shape)]
+            assert all(before == after for before, after in pads), "PyTorch pads both sides alike"
+            padding = pads[0][0], pads[1][0]
+            conv = nn.Conv2d(shape[-1], layer.filters, layer.kernel, layer.stride, padding, bias=layer.has_bias)
+            conv.requires_grad_(not layer.frozen)
+            if layer.bias_epochs:
+                conv.bias.requires_grad_(True)
+            return conv
+        case Pool(type="max"):
+            return nn.MaxPool2d(layer.size, layer.stride, [axis.pads[0] for axis in windows(layer, shape)])
+        case BatchNorm():
+            norm = nn.BatchNorm2d(shape[-1], layer.epsilon, 1 - layer.momentum)
+            norm.weight.requires_grad_(layer.scale)
+            return norm
+        case GlobalPool():
+            return lambda x: x.amax((2, 3)) if layer.type == "max" else x.mean((2, 3))
+        case Activation():
+            return ACTIVATIONS[layer.type]
+        case Dropout():
+            return nn.Dropout(layer.rate)
+        case Flatten():
+            return lambda x: x.permute(0, 2, 3, 1).flatten(1)
+        case Dense():
+            return nn.Linear(shape[0], layer.units, layer.bias)
+        case Add():
+            return torch.add
+        case PadShortcut((down, across), extra):
+            return lambda x: functional.pad(x[:, :, ::down, ::across], (0, 0, 0, 0, 0, extra))
+    raise NotImplementedError(f"the twin has no {node.type} layer")
+
+
+def training_steps(plan: Plan, dataset: Dataset, device: str = "cpu") -> Iterator[None]:
+    """Does one step for each `next`, with the recipe's work in it. It is for timing, so it has no schedule."""
+    train, augment = plan.config.train, plan.config.data.augment
+    model = Twin(plan).to(device, memory_format=torch.channels_last)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    kernels = [weight for weight in weights if weight.ndim == 4 and isinstance(train.optimizer, recipe.Muon)]
+    velocities = [torch.zeros_like(kernel) for kernel in kernels]
+    others = [weight for weight in weights if not any(weight is kernel for kernel in kernels)]
+    is_sgd = isinstance(train.optimizer, recipe.Sgd)
+    optimizer = torch.optim.SGD(others, train.peak_rate) if is_sgd else torch.optim.Adam(others, fused=True)
+    images = torch.from_numpy(dataset.train.images()).to(device)
+    labels = torch.from_numpy(dataset.train.targets.astype(np.int64)).to(device)
+    while True:
+        order = torch.randperm(len(images), device=device)
+        for rows in order[: len(order) - len(order) % train.batch_size].split(train.batch_size):
+            batch = _augmented(images[rows], augment).permute(0, 3, 1, 2) / 127.5 - 1
+            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+                loss = functional.cross_entropy(model(batch), labels[rows], label_smoothing=train.label_smoothing)
+            model.zero_grad()
+            loss.backward()
+            optimizer.step()
+            with torch.no_grad():
+                for kernel, velocity in zip(kernels, velocities, strict=True):
+                    _muon_step(kernel, velocity, train.peak_rate)
+            yield
+
+
+def _augmented(images: Any, augment: recipe.Augment) -> Any:
+    if augment == recipe.Augment():
+        return images
+    count, size, device = len(images), images.shape[1], images.device
+    shifts = torch.randint(-augment.shift, augment.shift + 1, (2, count, 1), device=device)
+    rows, columns = size - 1 - (size - 1 - (torch.arange(size, device=device) + shifts).abs()).abs()
+    columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns, size - 1 - columns)
+    return images[torch.arange(count, device=device)[:, None, None], rows[:, :, None], columns[:, None]]
+
+
+def _muon_step(kernel: Any, velocity: Any, rate: float, momentum: float = 0.6) -> None:
+    velocity.mul_(momentum).add_(kernel.grad)
+    x = kernel.grad.add(velocity, alpha=momentum).flatten(1)
+    x = x / (x.norm() + 1e-12)
+    for _ in range(3):
+        gram = x @ x.T
+        x = 3.4445 * x + (-4.7750 * gram + 2.0315 * gram @ gram) @ x
+    kernel.mul_(math.sqrt(len(kernel)) / kernel.norm()).sub_(x.view(kernel.shape), alpha=rate)

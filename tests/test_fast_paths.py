@@ -1,0 +1,110 @@
+"""Each fast path gives the outputs, gradients and statistics of the plain one."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from conftest import TINY, layers_plan, plan_of, python, write
+
+from builder.data import load_dataset
+from builder.model.network import build_model
+from builder.predictor import Predictor
+from builder.trained import trained_model
+from builder.training import fourier
+from builder.training.cpu_layers import CpuAssembler
+from builder.workflow import train
+
+
+def one_training_pass(model, images):
+    images = tf.constant(images)
+    with tf.GradientTape() as tape:
+        tape.watch(images)
+        outputs = model(images, training=True)
+        loss = tf.reduce_sum(outputs * np.random.default_rng(1).normal(size=outputs.shape).astype("float32"))
+    return [outputs, *tape.gradient(loss, [images, *model.trainable_weights]), *model.non_trainable_weights]
+
+
+@pytest.mark.parametrize(
+    ("shape", "layer"),
+    [
+        ((3, 2, 4), "norm: batch"),
+        ((3, 2, 4), "norm: {scale: false, momentum: 0.4, epsilon: 1e-12}"),
+        ((5, 5, 3), "activation: gelu"),
+        ((8, 8, 64), "conv: {filters: 128, activation: none}"),
+        ((7, 4, 64), "conv: {filters: 64, kernel: [5, 2], activation: none}"),
+        ((2, 3, 64), "conv: {filters: 64, kernel: [5, 4], activation: none}"),
+    ],
+)
+def test_cpu_layers_match_stock_ones(shape, layer):
+    plan = layers_plan(shape, layer)
+    if plan.last.type == "conv":
+        assert fourier.is_worthwhile(200, shape[:2], plan.last.operation.kernel, shape[2], plan.last.output[2])
+    stock, fast = build_model(plan), CpuAssembler().model(plan, None)
+    fast.set_weights(stock.get_weights())
+    images = np.random.default_rng(0).normal(1, 2, (200, *shape)).astype("float32")
+    for expected, found in zip(one_training_pass(stock, images), one_training_pass(fast, images), strict=True):
+        np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=2e-5 * np.abs(expected.numpy()).max())
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_the_gpu_path_matches_the_plain_one_on_a_cpu(backend):
+    result = python(Path(__file__).with_name("gpu_path_on_cpu.py"), write(TINY), KERAS_BACKEND=backend).json
+    assert result["steps_per_call"] == {"plain": 1, "resident": 20, "streamed": 5}
+    assert result["difference"]["resident"] < 1e-3
+    assert result["difference"]["streamed"] < 1e-3
+    for precision in ("mixed_bfloat16", "mixed_float16"):
+        assert result["loss"][precision] == pytest.approx(result["loss"]["plain"], rel=0.02)
+    assert result["overflow"] == {"weights_changed": False, "scale_ratio": 2.0**-20}
+
+
+def test_a_saved_run_loads_in_stock_keras():
+    text = TINY.replace("  - pool", "  - conv: {filters: 64, activation: gelu, pad_mode: edge, init: identity}")
+    run = train(plan_of(text, "train.epochs=1"))
+    script = """
+import sys; sys.modules["builder"] = None
+import keras, numpy
+print(keras.saving.load_model(sys.argv[1])(numpy.full((1, 8, 8, 1), 99.0)).numpy().tolist())
+"""
+    expected = trained_model(run)(np.full((1, 8, 8, 1), 99.0))
+    np.testing.assert_allclose(python("-c", script, run.model_file).json, expected, atol=1e-6)
+
+
+WHITENED = TINY.replace(
+    "layers:", "layers:\n  - conv: {filters: 8, kernel: 2, init: whiten, frozen: true, bias_epochs: 1}"
+).replace("train: {", "train: {schedule: constant, ")
+
+
+def test_whitening_decorrelates_and_stays_frozen_but_for_the_first_epochs_bias():
+    run = train(plan_of(WHITENED, "train.epochs=3"))
+    assert run.record.best_epoch > 1
+    conv = trained_model(run).get_layer("conv1")
+    kernel = conv.kernel.numpy().reshape(4, 8)
+    normalize = run.record.data.normalize
+    images = (load_dataset(run.config).train.images()[..., 0] / 255 - normalize.mean) / normalize.std
+    responses = np.lib.stride_tricks.sliding_window_view(images, (2, 2), (1, 2)).reshape(-1, 4) @ kernel[:, :4]
+    np.testing.assert_allclose(responses.T @ responses / len(responses), np.eye(4), atol=0.01)
+    np.testing.assert_array_equal(kernel[:, 4:], -kernel[:, :4])
+
+    after_one_epoch = trained_model(train(plan_of(WHITENED, "train.epochs=1"))).get_layer("conv1").bias.numpy()
+    assert after_one_epoch.all()
+    np.testing.assert_array_equal(conv.bias.numpy(), after_one_epoch)
+
+
+def test_the_logit_scale_multiplies_the_logits():
+    plain, scaled = (build_model(layers_plan((2, 2, 1), more=f"head: {{logit_scale: {scale}}}")) for scale in (1, 0.5))
+    scaled.set_weights(plain.get_weights())
+    root = np.sqrt(plain(np.ones((1, 2, 2, 1))))
+    np.testing.assert_allclose(scaled(np.ones((1, 2, 2, 1))), root / root.sum(), atol=1e-6)
+
+
+def test_test_time_augmentation_weighs_six_views_and_is_reported_apart(digits_run):
+    test = load_dataset(digits_run.config).test
+    pixel = Predictor(lambda images: images[:, 3, 2].astype(float), (), None, 100)
+    x = test.images().astype(float)
+    expected = (x[:, 3, 2] + x[:, 3, 5]) / 4 + (x[:, 2, 1] + x[:, 2, 4] + x[:, 4, 3] + x[:, 4, 6]) / 8
+    np.testing.assert_allclose(pixel.outputs(test, augmented=True), expected)
+
+    assert digits_run.record.test_augmented is None
+    plain, both = (train(plan_of(TINY, f"train.test_time_augmentation={on}")).record for on in (False, True))
+    assert plain.test == both.test != both.test_augmented
