@@ -1,6 +1,8 @@
 """Parses arguments, calls the library, prints. Commands import what they need, so that each starts quickly."""
 
+import gc
 import io
+import os
 import signal
 import sys
 
@@ -23,6 +25,9 @@ app.add_typer(running.commands)
 
 
 def main() -> None:
+    # Start-up is mostly imports, whose objects the collector would search again and again.
+    gc.set_threshold(50_000)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")  # a pipe on Windows would lose − and ×

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from builder.model.network import Assembler
@@ -36,5 +37,22 @@ def gradients(loss_of: Callable[[list[Any]], tuple[Any, Any]], weights: list[Any
 
 
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:
-    # Nothing here branches on a tensor, and AutoGraph would double the time to the first step.
-    return tf.function(function, jit_compile=device.xla, autograph=False)  # type: ignore[no-any-return]
+    """For a pure function whose tensors keep their shapes from call to call; its NumPy arguments may not."""
+    graphs: dict[object, Any] = {}
+
+    def call(*arguments: Any) -> Any:
+        leaves = tf.nest.flatten(arguments)
+        shapes = tuple(leaf.shape for leaf in leaves if isinstance(leaf, np.ndarray))
+        tensors = [tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        if shapes not in graphs:
+            graphs[shapes] = tf.function(
+                lambda flat: function(*tf.nest.pack_sequence_as(arguments, flat)),
+                jit_compile=device.xla,
+                autograph=False,  # nothing here branches on a tensor, and it would double the time to trace
+            ).get_concrete_function(tensors)
+        graph = graphs[shapes]
+        # Calling the tf.function itself spends milliseconds on checking a hundred tensors' types again.
+        results = graph.inference_fn.call_flat(*tensors, *graph.captured_inputs)
+        return tf.nest.pack_sequence_as(graph.structured_outputs, list(results))
+
+    return call

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol, TypeAlias
 
+import numpy as np
 from keras import ops
 
 from builder.spec import recipe
@@ -100,12 +101,17 @@ class Muon:
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Pushes every singular value towards 1, so that rare directions learn as fast as common ones."""
     a, b, c = NEWTON_SCHULZ
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    x = (ops.transpose(matrix) if is_tall else matrix) / _norm(matrix)
-    for _ in range(NEWTON_SCHULZ_ROUNDS):
-        gram = x @ ops.transpose(x)
-        x = a * x + (b * gram + c * (gram @ gram)) @ x
-    return ops.transpose(x) if is_tall else x
+    x = matrix / _norm(matrix)
+    is_tall = x.shape[0] > x.shape[1]
+    # Each round multiplies x by a polynomial in its small Gram matrix, so x itself is needed only at the two ends.
+    gram = ops.transpose(x) @ x if is_tall else x @ ops.transpose(x)
+    identity, product = a * np.eye(min(x.shape), dtype=np.float32), None
+    for remaining in reversed(range(NEWTON_SCHULZ_ROUNDS)):
+        polynomial = b * gram + c * (gram @ gram) + identity
+        product = polynomial if product is None else product @ polynomial
+        if remaining:
+            gram = polynomial @ gram @ polynomial
+    return x @ product if is_tall else product @ x
 
 
 def _norm(tensor: Tensor) -> Tensor:

@@ -1,0 +1,16 @@
+import zipfile
+from pathlib import Path
+
+from conftest import python
+from hatchling.builders.wheel import WheelBuilder
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall("site")
+    site = str(tmp_path / "site")
+    assert python("-c", "import zoo; print(zoo.CONFIGS)", PYTHONPATH=site).out.startswith(site)
+    result = python("-m", "builder", "train", "digits", "--set", "train.epochs=1", "--json", PYTHONPATH=site)
+    assert Path(result.json["saved_model"], "saved_model.pb").exists()
