@@ -27,6 +27,7 @@ def ours(plan: Plan, dataset: Dataset, *, pipeline_only: bool = False) -> Iterat
 
     length = run_length(plan.config.train, len(dataset.train))
     trainer = Trainer(plan, dataset, dataset.train.measure(), length, choose_device(plan.config))
+    trainer.start_weights()
     if pipeline_only:  # shuffling, gathering, augmenting and the call itself, with the model taken out
 
         def no_model(state: Any, pixels: Any, *_: Any) -> Any:
@@ -52,7 +53,7 @@ def stock_keras(plan: Plan, dataset: Dataset) -> Iterator[int]:
     model.compile("sgd" if plan.config.train.optimizer.type == "sgd" else "adam", "sparse_categorical_crossentropy")
     sample = dataset.train.sample(batch_size * max(6, 4_000 // batch_size // (1 + plan.macs // 10**7)))
     ends: list[float] = []
-    timer = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(time.perf_counter()))
+    timer = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter()))
     while True:
         ends.clear()
         started = time.perf_counter()

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class BuilderError(Exception):
@@ -12,6 +13,10 @@ class InputError(BuilderError):
     """A config, a data set, a path or the environment cannot be used."""
 
     exit_status = 2
+
+
+class MissingDataError(InputError):
+    """The data is not on this machine."""
 
 
 class CheckError(BuilderError):
@@ -28,3 +33,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, with a message that says how to go on."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(f'this needs {" and ".join(missing)}; in the project\'s folder, run: pip install ".[{extra}]"')

@@ -13,6 +13,7 @@ from builder.progress import SILENT, Progress
 @dataclass(frozen=True)
 class Predictor:
     call: Callable[[Images], Array]
+    task: str
     classes: tuple[str, ...]
     decoder: Decoder
     batch_size: int

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from builder.errors import InputError
@@ -18,7 +20,7 @@ from builder.record import FORMAT, Record
 from builder.spec import Config, dump_config, load_config
 
 RUNS, SAVED_MODELS = "runs", "saved_models"
-RECORD, CONFIG, HISTORY = "run.json", "config.yaml", "history.csv"
+RECORD, CONFIG, HISTORY, SEEN = "run.json", "config.yaml", "history.csv", "seen.bin"
 
 
 @dataclass
@@ -79,6 +81,14 @@ class Run:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows({key: f"{value:.7g}" for key, value in row.items()} for row in rows)
+
+    def write_seen(self, digests: NDArray[np.uint64]) -> None:
+        with replacing(self.folder / SEEN) as path:
+            path.write_bytes(digests.astype("<u8").tobytes())
+
+    def seen(self) -> NDArray[np.uint64]:
+        """Hashes of the images that training saw, which an evaluation should leave out."""
+        return np.fromfile(self.folder / SEEN, "<u8")
 
     def require_trained(self) -> None:
         if self.record.status == "failed":

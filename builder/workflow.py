@@ -9,28 +9,31 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 import keras
+import numpy as np
 
-from builder.data import Dataset, load_dataset
+from builder.data import Dataset, Split, load_dataset
+from builder.data.listing import some
 from builder.errors import InputError, Interrupted
 from builder.export import export, has_tensorflow
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
 from builder.progress import SILENT, Progress
-from builder.record import DataFacts, Record, SplitFacts
+from builder.record import DataFacts, Record, Scores, SplitFacts
 from builder.runs import Run
 from builder.scores import score
 from builder.trained import keras_predictor
 from builder.training.devices import choose_device, running_on
-from builder.training.readiness import normalization, plan_for_data, require_room, require_trainable
+from builder.training.readiness import plan_for_data, require_room, require_trainable
 from builder.training.schedules import Length, run_length
+from builder.training.starting import normalization
 from builder.training.trainer import DivergedError, Trainer
 
 
-def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT) -> Run:
-    """Returns the finished run, which is under `out`, as its SavedModel is."""
+def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT, *, dataset: Dataset | None = None) -> Run:
+    """Returns the finished run, which is under `out`. A `dataset` takes the place of the config's source."""
     require_trainable(plan)
     device = choose_device(plan.config)
-    dataset = load_dataset(plan.config, progress)
+    dataset = dataset or load_dataset(plan.config, progress)
     plan = plan_for_data(plan.config, dataset)
     length = run_length(plan.config.train, len(dataset.train))
     require_room(plan, length, device, Path(out))
@@ -47,13 +50,14 @@ def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT) -> Run
     )
     with running_on(device, plan.config):
         trainer = Trainer(plan, dataset, normalize, length, device)
+        trainer.start_weights()
         run = Run.create(Path(out), plan.config, record)
         with _resumable(run):
             _train_and_test(run, trainer, progress)
     return _exported(run, dataset, progress)
 
 
-def resume(folder: Path | str, progress: Progress = SILENT, *, data: str | None = None) -> Run:
+def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str | Dataset | None = None) -> Run:
     """Finishes an interrupted run. `data` says where its data is now, if that has moved."""
     run = Run.open(folder)
     with _resumable(run):
@@ -62,7 +66,7 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: str | None 
         if run.record.status == "trained" and run.saved_model:
             progress.note(f"{run.folder} is already finished")
             return run
-        dataset = load_dataset(run.config_with(data), progress)
+        dataset = data if isinstance(data, Dataset) else load_dataset(run.config_with(data), progress)
         _require_same_data(run, dataset)
         if run.record.status == "training":
             record, plan, device = run.record, make_plan(run.config), choose_device(run.config)
@@ -73,7 +77,10 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: str | None 
             record.device = device
             run.save()
             with running_on(device, run.config):
-                _train_and_test(run, Trainer(plan, dataset, record.data.normalize, length, device), progress)
+                trainer = Trainer(plan, dataset, record.data.normalize, length, device)
+                if not run.checkpoint_file.exists():
+                    trainer.start_weights()
+                _train_and_test(run, trainer, progress)
     return _exported(run, dataset, progress)
 
 
@@ -106,11 +113,15 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
     checkpoint = trainer.fit(run, progress)
     # Scores come from the model that is saved, not from the one that was trained.
     predictor = keras_predictor(run, save_model(trainer.model, plan, record.data.normalize, run.model_file))
-    record.validation = score(predictor.outputs(dataset.validation), dataset.validation.targets, dataset.classes)
-    record.test = score(predictor.outputs(dataset.test, progress), dataset.test.targets, dataset.classes)
+
+    def scores(split: Split, augmented: bool = False) -> Scores:
+        outputs = predictor.outputs(split, progress, augmented=augmented)
+        return score(predictor.task, outputs, split.targets, dataset.classes)
+
+    record.validation, record.test = scores(dataset.validation), scores(dataset.test)
     if run.config.train.test_time_augmentation:
-        outputs = predictor.outputs(dataset.test, progress, augmented=True)
-        record.test_augmented = score(outputs, dataset.test.targets, dataset.classes)
+        record.test_augmented = scores(dataset.test, augmented=True)
+    run.write_seen(np.concatenate([dataset.train.digests, dataset.validation.digests]))
     record.best_epoch, record.first_call_seconds = checkpoint.best_epoch, checkpoint.first_call_seconds
     record.train_seconds = sum(row["seconds"] for row in checkpoint.history)
     record.status = "trained"
@@ -133,7 +144,7 @@ def _announce(run: Run, trainer: Trainer, progress: Progress) -> None:
     progress.note(
         f"Model   {run.config.name}: {plan.params:,} parameters; Keras agrees on all {len(plan.layers)} layers"
     )
-    progress.note(f"Data    {data.source}: {sizes} images")
+    progress.note(f"Data    {data.source}: {sizes} images; {some(data.classes)}")
     progress.note(f"Device  {trainer.device}")
     line = f"Recipe  {length.epochs:,} epochs in batches of {length.batch_size:,}: {length.steps:,} steps"
     if recipe.min_steps and (length.epochs, length.batch_size) != (recipe.epochs, recipe.batch_size):

@@ -32,6 +32,8 @@ data:
 train:
   epochs: 4
   batch_size: 250
+  min_steps: 700      # on little data, smaller batches and then more epochs make up this many
+  min_batch_size: 32
   optimizer: muon
   learning_rate: 0.1
   schedule: linear

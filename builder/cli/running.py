@@ -1,6 +1,9 @@
 """The commands that make and use a run."""
 
+import json
 import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +11,8 @@ import typer
 
 from builder.cli.options import AsJson, Model, RunFolder, Settings, Source, Verbose
 from builder.cli.terminal import interruptible, print_json, start_keras, width
-from builder.report.text import labelled, table
+from builder.errors import InputError
+from builder.report.text import labelled
 
 if TYPE_CHECKING:
     from builder.runs import Run
@@ -21,6 +25,9 @@ def train(
     model: Model,
     data: Source = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs/ and saved_models/ go.")] = Path(),
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="RUN", help="Fine-tune: start from these weights.")
+    ] = None,
     settings: Settings = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -30,7 +37,8 @@ def train(
     from builder.cli.display import Display
     from builder.training.readiness import require_trainable
 
-    plan = zoo.plan(model, settings or (), data=data)
+    starting = [f"train.start_from={json.dumps(start, ensure_ascii=False)}"] if start else []
+    plan = zoo.plan(model, [*starting, *(settings or ())], data=data)
     require_trainable(plan)  # before the wait for Keras
     start_keras(verbose)
     from builder import workflow
@@ -70,21 +78,36 @@ def evaluate(run: RunFolder, data: Source = None, as_json: AsJson = False, verbo
 def predict(
     run: RunFolder,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files or folders.")],
+    top: Annotated[int, typer.Option(min=1, metavar="K", help="Show this many of the likeliest classes.")] = 1,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Label image files."""
+    from builder.report import predictions
     from builder.runs import Run
 
+    if as_csv and as_json:
+        raise InputError("--csv and --json are two forms of one output; choose one")
     opened = Run.open(run)
     start_keras(verbose)
     from builder import inference
 
-    results = list(inference.predict(opened, paths))
+    unreadable = []
+
+    def readable() -> Iterator[predictions.Prediction]:
+        for result in inference.predict(opened, paths, top):
+            if "error" in result:
+                unreadable.append(f"{result['path']}: {result['error']}")
+            else:
+                yield result
+
     if as_json:
-        return print_json(results)
-    rows = [[result["path"], result["label"], f"{result['probability']:.1%}"] for result in results]
-    print(table(["File", "Label", "Probability"], rows, left=2))
+        predictions.write_json(readable(), sys.stdout)
+    else:
+        (predictions.write_csv if as_csv else predictions.write_table)(readable(), top, sys.stdout)
+    if unreadable:
+        raise InputError("\n".join(unreadable))
 
 
 @commands.command()

@@ -1,24 +1,69 @@
 """Sources to uint8 arrays, their splits, and augmentation."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from builder.data.arrays import read_arrays
 from builder.data.dataset import Collection, Dataset, Split
+from builder.data.folders import list_folder
 from builder.data.images import Decoder
+from builder.data.labels import list_labels
+from builder.data.listing import collect
 from builder.data.splits import split_collection
 from builder.data.tfds import read_tfds
+from builder.errors import InputError, MissingDataError
 from builder.progress import SILENT, Progress
 from builder.spec import Config
 
-__all__ = ["Collection", "Dataset", "Split", "load_dataset", "read_source"]
+__all__ = ["ARRAYS", "Collection", "Dataset", "Split", "from_arrays", "load_dataset", "read_source"]
+
+ARRAYS = "arrays"  # the source that a run records when its data came from Python
 
 
-def read_source(config: Config, progress: Progress = SILENT) -> Collection:
+def read_source(config: Config, progress: Progress = SILENT, *, download: bool = True) -> Collection:
     """Everything in the config's source, fitted to the model's input."""
-    decoder = Decoder.of(config)
-    if config.data.source == "digits":
+    source, decoder = config.data.source, Decoder.of(config)
+    path = Path(source)
+    if source == ARRAYS:
+        raise MissingDataError("this run was trained on arrays; pass them as `dataset=`, or give --data")
+    if path.is_absolute() and not path.exists():
+        raise MissingDataError(f"{path}: no such folder or file; --data says where the data is")
+    if path.is_absolute() and path.is_file():
+        if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+            raise InputError(f"{path}: data is a folder or a CSV file; unpack an archive, or save a sheet as CSV")
+        return collect(list_labels(path, config), decoder, config.data.skip_unreadable, progress)
+    if config.task not in ("multiclass", "binary"):
+        raise config.error("head.task", f"{config.task} needs a CSV file of labels, and {source} has only classes")
+    if config.data.columns:
+        raise config.error("data.columns", f"is for CSV files, and {source} is not one")
+    if path.is_absolute():
+        return collect(list_folder(path), decoder, config.data.skip_unreadable, progress)
+    if source == "digits":
         from builder.data.digits import read_digits
 
         return read_digits(decoder)
-    return read_tfds(config.data.source, decoder, progress)
+    return read_tfds(source, decoder, progress, download)
 
 
-def load_dataset(config: Config, progress: Progress = SILENT) -> Dataset:
-    return split_collection(read_source(config, progress), config.data)
+def load_dataset(config: Config, progress: Progress = SILENT, *, download: bool = True) -> Dataset:
+    collection = read_source(config, progress, download=download)
+    for note in collection.notes:
+        progress.note(note)
+    return split_collection(collection, config.data)
+
+
+def from_arrays(
+    config: Config,
+    images: ArrayLike,
+    labels: ArrayLike,
+    *,
+    validation: tuple[ArrayLike, ArrayLike] | None = None,
+    test: tuple[ArrayLike, ArrayLike] | None = None,
+    names: Sequence[str] = (),
+) -> Dataset:
+    """`names` are those of the classes, tags or values. Missing parts are split off as the config says."""
+    given = {"train": (images, labels), "validation": validation, "test": test}
+    collection = read_arrays(config, {part: pair for part, pair in given.items() if pair is not None}, names)
+    return split_collection(collection, config.data.model_copy(update={"source": ARRAYS}))

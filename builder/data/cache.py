@@ -13,8 +13,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from builder.data.dataset import Images, digest
-from builder.data.images import Decoder
+from builder.data.dataset import Images
+from builder.data.images import Decoder, Picture
 from builder.files import remove_scratch_folders, scratch_folder
 
 LAYOUT = 1  # raise it when the files or the decoder's results change
@@ -30,12 +30,16 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CNN_BUILDER_CACHE") or user_cache_path("cnn-builder"))
 
 
-def file_stamps(paths: Iterable[Path]) -> str:
+def file_stamps(paths: Iterable[Path | str]) -> str:
     """Changes when any of the files does. The change time catches tools that restore the modified time."""
     stamps = hashlib.sha256()
     for path in paths:
-        status = path.stat()
-        stamps.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"))
+        try:
+            status = os.stat(path)  # noqa: PTH116 (making a Path would cost more than the call)
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        except (OSError, ValueError):
+            stamp = "unreadable"
+        stamps.update(os.fsencode(f"{path} {stamp}\n"))
     return stamps.hexdigest()
 
 
@@ -43,7 +47,7 @@ def cached(
     source: str,
     decoder: Decoder,
     stamp: Callable[[], str],
-    decode: Callable[[Callable[[Images], None]], dict[str, Any]],
+    decode: Callable[[Callable[[Picture], None]], dict[str, Any]],
 ) -> Cached:
     """The source's entry, made anew if `stamp()` has changed.
 
@@ -71,13 +75,13 @@ def _short_hash(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:20]
 
 
-def _write(folder: Path, decode: Callable[[Callable[[Images], None]], dict[str, Any]]) -> None:
+def _write(folder: Path, decode: Callable[[Callable[[Picture], None]], dict[str, Any]]) -> None:
     digests: list[int] = []
     with (folder / "images").open("wb") as file:
 
-        def append(image: Images) -> None:
-            file.write(image.tobytes())
-            digests.append(digest(image))
+        def append(picture: Picture) -> None:
+            file.write(picture.pixels.tobytes())
+            digests.append(picture.digest)
 
         facts = decode(append)
         file.flush()
@@ -88,5 +92,6 @@ def _write(folder: Path, decode: Callable[[Callable[[Images], None]], dict[str, 
 
 def _opened(entry: Path, decoder: Decoder) -> Cached:
     digests = np.load(entry / "digests.npy")
-    images = np.memmap(entry / "images", np.uint8, "r", shape=(len(digests), *decoder.shape))
+    shape = len(digests), *decoder.shape
+    images = np.memmap(entry / "images", np.uint8, "r", shape=shape) if len(digests) else np.empty(shape, np.uint8)
     return Cached(images, digests, json.loads((entry / "facts.json").read_bytes()))

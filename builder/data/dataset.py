@@ -15,9 +15,9 @@ Rows: TypeAlias = NDArray[np.intp]
 Array: TypeAlias = NDArray[Any]
 
 
-def digest(image: Images) -> int:
-    """Identifies a picture by its pixels, so that copies are known whatever their files are called."""
-    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(image).data).digest()[:8], "little")
+def digest(content: bytes) -> int:
+    """Identifies a picture, so that copies are known whatever their files are called."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class Split:
     def targets(self) -> Array:
         return self.collection.targets[self.rows]
 
+    @property
+    def digests(self) -> Array:
+        return self.collection.digests[self.rows]
+
     def images(self, positions: slice | Rows = slice(None)) -> Images:
         return np.asarray(self.collection.images[self.rows[positions]])
 
@@ -58,7 +62,7 @@ class Split:
 
     @property
     def fingerprint(self) -> str:
-        content = self.collection.digests[self.rows].tobytes() + self.targets.astype("<f8").tobytes()
+        content = self.digests.tobytes() + self.targets.astype("<f8").tobytes()
         return hashlib.sha256(content + "\n".join(self.collection.classes).encode()).hexdigest()[:16]
 
     def measure(self) -> Normalize:
@@ -78,6 +82,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
+    source: str
     train: Split
     validation: Split
     test: Split

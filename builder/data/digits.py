@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from builder.data.dataset import Collection, digest
+from builder.data.dataset import Collection
 from builder.data.images import Decoder
 
 INK_LEVELS = 16
@@ -12,10 +12,10 @@ INK_LEVELS = 16
 def read_digits(decoder: Decoder) -> Collection:
     digits = load_digits()
     pixels = np.round(digits.images * 255 / INK_LEVELS).astype(np.uint8)
-    images = np.stack([decoder.from_array(image) for image in pixels])
+    images, digests = zip(*map(decoder.from_array, pixels), strict=True)
     return Collection(
-        images,
-        np.array([digest(image) for image in images], np.uint64),
+        np.stack(images),
+        np.array(digests, np.uint64),
         digits.target.astype(np.int32),
         tuple(map(str, digits.target_names)),
         {"train": np.arange(len(images))},

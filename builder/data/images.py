@@ -1,16 +1,40 @@
 """The one way from a picture to a model's input, for training, evaluation and prediction alike."""
 
+import itertools
+import os
+import struct
+import warnings
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from builder.data.dataset import Array, Images
+from builder import limits
+from builder.data.dataset import Array, Images, digest
 from builder.errors import InputError
 from builder.spec import Config
 
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 MODES = {1: "L", 3: "RGB"}
+MOST_THREADS = 8  # each may hold a whole photograph
+FILES_PER_JOB = 32
+
+# Pillow refuses twice its setting, before it decodes anything, and only warns below that.
+Image.MAX_IMAGE_PIXELS = limits.IMAGE_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class Picture(NamedTuple):
+    pixels: Images
+    digest: int  # of the original, so that models with different inputs get the same splits
+
+
+class UnreadableError(InputError):
+    """Says why, and leaves naming the file to the caller."""
 
 
 @dataclass(frozen=True)
@@ -22,27 +46,75 @@ class Decoder:
     def of(cls, config: Config) -> "Decoder":
         return cls(config.input, config.data.resize)
 
-    def from_file(self, path: Path) -> Images:
+    def from_file(self, path: Path | str) -> Picture:
         try:
-            with Image.open(path) as image:
-                return self._fitted(ImageOps.exif_transpose(image))
-        except OSError as error:
-            raise InputError(f"{path}: {error}") from None
+            with Image.open(path, formats=FORMATS) as image:
+                image.draft(None, (4 * max(self.shape),) * 2)  # a large JPEG decodes much faster at reduced size
+                ImageOps.exif_transpose(image, in_place=True)
+                # A JPEG may have been decoded at reduced size, and other modes have more to them than their pixels.
+                is_plain = image.mode in MODES.values() and image.format not in ("JPEG", "MPO")
+                return Picture(self._fitted(image), digest(image.tobytes() if is_plain else Path(path).read_bytes()))
+        except Image.DecompressionBombError:
+            raise UnreadableError(f"larger than the limit of {limits.IMAGE_PIXELS:,} pixels") from None
+        except UnidentifiedImageError:
+            raise UnreadableError("not a JPEG, PNG, WebP, BMP, TIFF or GIF image") from None
+        except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:  # all from Pillow
+            raise UnreadableError(getattr(error, "strerror", None) or str(error)) from None
 
-    def from_array(self, pixels: Array) -> Images:
-        if pixels.shape == self.shape and pixels.dtype == np.uint8:
+    def from_files(self, paths: Iterable[str]) -> Iterator[Picture | UnreadableError]:
+        """In parallel and in order, with only a few in memory at a time."""
+        threads = min(os.cpu_count() or 1, MOST_THREADS)
+        remaining = iter(paths)
+        with ThreadPoolExecutor(threads) as pool:
+            while window := list(itertools.islice(remaining, threads * FILES_PER_JOB * 4)):
+                size = min(FILES_PER_JOB, -(-len(window) // threads))
+                for results in pool.map(self._job, (window[at : at + size] for at in range(0, len(window), size))):
+                    yield from results
+
+    def _job(self, paths: list[str]) -> list[Picture | UnreadableError]:
+        results: list[Picture | UnreadableError] = []
+        for path in paths:
+            try:
+                results.append(self.from_file(path))
+            except UnreadableError as error:
+                results.append(UnreadableError(str(error)))  # without the traceback, which holds the pixels
+        return results
+
+    def from_array(self, pixels: Array) -> Picture:
+        """Takes uint8 or uint16 pixels, [height, width] or [height, width, channels]."""
+        return Picture(self._fitted_array(pixels), digest(pixels.tobytes()))
+
+    def _fitted_array(self, pixels: Array) -> Images:
+        if pixels.dtype == np.uint16:
+            pixels = _bytes(pixels, 65535)
+        if pixels.shape == self.shape:
             return pixels
+        if pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
+            raise InputError(f"an image of shape {pixels.shape} cannot be fitted to an input of {self.shape}")
         return self._fitted(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
 
     def _fitted(self, image: Image.Image) -> Images:
         height, width, channels = self.shape
         if channels not in MODES:
             raise InputError(f"pictures have 1 or 3 channels, but the model's `input` has {channels}")
+        if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip 16-bit grey to white
+            image = Image.fromarray(_bytes(np.asarray(image), 1 if image.mode == "F" else 65535))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert(MODES[channels])
         if self.resize == "crop":
             image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
         elif self.resize == "pad":
-            image = ImageOps.pad(image, (width, height), Image.Resampling.BILINEAR)
+            scale = min(width / image.width, height / image.height)
+            size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+            inner, image = image.resize(size, Image.Resampling.BILINEAR), Image.new(image.mode, (width, height))
+            image.paste(inner, ((width - size[0]) // 2, (height - size[1]) // 2))
         else:
             image = image.resize((width, height), Image.Resampling.BILINEAR)
         return np.asarray(image).reshape(self.shape)
+
+
+def _bytes(pixels: Array, white: int) -> Images:
+    if not 0 <= pixels.min() <= pixels.max() <= white:
+        raise UnreadableError(f"its values run from {pixels.min()} to {pixels.max()}, outside 0 to {white}")
+    return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)

@@ -1,17 +1,28 @@
 """Holding images out, once and by index."""
 
 import hashlib
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from builder.data.dataset import Array, Collection, Dataset, Rows, Split
-from builder.errors import InputError
+from builder.errors import InputError, suggest
 from builder.spec.recipe import Data
+
+VALUE_RANGES = 10
 
 
 def split_collection(collection: Collection, data: Data) -> Dataset:
     """Keeps the source's own parts, and takes the missing ones out of its training images."""
+    collection = _with_positive_last(collection, data.positive)
     parts = dict(collection.parts)
+    if "train" not in parts:
+        raise InputError(f"{data.source}: has {' and '.join(parts)} images, but no train folder or rows")
+    if collection.targets.ndim == 1:
+        trained = set(collection.targets[parts["train"]].tolist())
+        if unseen := [name for number, name in enumerate(collection.classes) if number not in trained]:
+            raise InputError(f"{data.source}: no training images of: {', '.join(unseen)}; is a name misspelt?")
     for name, share in (("test", data.test), ("validation", data.validation)):
         if name not in parts:
             available = parts["train"]
@@ -21,18 +32,27 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
                     f"{data.source}: {len(available)} training images are too few to hold out a {name} set; "
                     "a class needs at least three different images"
                 )
-    return Dataset(**{name: Split(collection, rows) for name, rows in parts.items()})
+    return Dataset(data.source, **{name: Split(collection, rows) for name, rows in parts.items()})
+
+
+def _with_positive_last(collection: Collection, positive: str | None) -> Collection:
+    if positive is None or collection.classes[-1] == positive:
+        return collection
+    if positive not in collection.classes:
+        raise InputError(f"data.positive: there is no class '{positive}'; {suggest(positive, collection.classes)}")
+    last = len(collection.classes) - 1
+    return replace(collection, classes=collection.classes[::-1], targets=last - collection.targets)
 
 
 def _hold_out(collection: Collection, rows: Rows, share: float, seed: str) -> tuple[Rows, Rows]:
     """A stratified split in which copies of a picture stay together.
 
-    Pictures are ranked by a hash of their pixels and the seed. Unlike a library's shuffle, that gives the same
+    Pictures are ranked by a hash of their digest and the seed. Unlike a library's shuffle, that gives the same
     split in any order of files and any version of NumPy, which a stored run relies on.
     """
     pictures, first, picture_of_row = np.unique(collection.digests[rows], return_index=True, return_inverse=True)
     rank = np.array([hashlib.sha256(f"{seed} {picture}".encode()).digest() for picture in pictures.tolist()])
-    strata = _strata(collection.targets[rows[first]])
+    strata = _strata(collection.targets[rows[first]], share)
     order = np.lexsort((rank, strata))
     held = np.zeros(len(pictures), bool)
     for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
@@ -41,5 +61,14 @@ def _hold_out(collection: Collection, rows: Rows, share: float, seed: str) -> tu
     return rows[~held[picture_of_row]], rows[held[picture_of_row]]
 
 
-def _strata(targets: Array) -> Array:
-    return targets
+def _strata(targets: Array, share: float) -> Array:
+    """Groups that each give their share: the classes, the rarest tags, or ranges of the first value."""
+    if targets.ndim == 1:
+        return targets
+    smallest = math.ceil(1 / share)  # a group this large gives one image
+    if targets.dtype.kind == "f":
+        groups = min(VALUE_RANGES, max(1, len(targets) // smallest))
+        return np.argsort(np.argsort(targets[:, 0], kind="stable"), kind="stable") * groups // len(targets)
+    by_rarity = targets[:, np.argsort(targets.sum(0), kind="stable")]
+    rarest = np.where(by_rarity.any(1), by_rarity.argmax(1) + 1, 0)
+    return np.where(np.bincount(rarest)[rarest] < smallest, 0, rarest)

@@ -13,18 +13,20 @@ from unittest import mock
 import numpy as np
 
 from builder.data.cache import cached, file_stamps
-from builder.data.dataset import Collection, Images
-from builder.data.images import Decoder
-from builder.errors import InputError
+from builder.data.dataset import Collection
+from builder.data.images import Decoder, Picture
+from builder.errors import InputError, MissingDataError
 from builder.progress import Progress
 
 NETWORK_TIMEOUT = 12  # seconds of silence
 ALTERNATIVES = "Or train on your own images with `--data FOLDER`, or with no download at all with `--data digits`."
 
 
-def read_tfds(name: str, decoder: Decoder, progress: Progress) -> Collection:
+def read_tfds(name: str, decoder: Decoder, progress: Progress, download: bool) -> Collection:
     home = Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser().resolve()
     folder = home / re.split("[/:]", name)[0]
+    if not download and not any(folder.rglob("dataset_info.json")):
+        raise MissingDataError(f"{name} is not in {home}")
     images, digests, facts = cached(
         f"{home} {name}",
         decoder,
@@ -36,7 +38,7 @@ def read_tfds(name: str, decoder: Decoder, progress: Progress) -> Collection:
 
 
 def _decode(
-    name: str, home: Path, decoder: Decoder, progress: Progress, append: Callable[[Images], None]
+    name: str, home: Path, decoder: Decoder, progress: Progress, append: Callable[[Picture], None]
 ) -> dict[str, Any]:
     builder = _builder(name, home)
     image_key, label_key = _feature_keys(name, builder)

@@ -37,7 +37,7 @@ def export(run: Run, format: str = "savedmodel", *, dataset: Dataset | None = No
     with run.held(), keras.device("cpu:0"), scratch_folder(run.folder) as scratch:
         model = trained_model(run)
         draft = scratch / "model"
-        savedmodel.write(model, run.record.data.classes, draft)
+        savedmodel.write(model, run.config.task, run.record.data.classes, draft)
         result = verify(keras_predictor(run, model), savedmodel.load(draft), sample, draft)
         target = run.folder.resolve().parents[2] / SAVED_MODELS / run.config.name / run.folder.name
         target.parent.mkdir(parents=True, exist_ok=True)

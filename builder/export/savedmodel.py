@@ -8,12 +8,16 @@ import keras
 import tensorflow as tf
 
 from builder.data.dataset import Array, Images
+from builder.scores import THRESHOLD
 
 
-def write(model: keras.Model, classes: Sequence[str], path: Path) -> None:
+def write(model: keras.Model, task: str, classes: Sequence[str], path: Path) -> None:
     def serve(image: Any) -> dict[str, Any]:
-        probabilities = model(tf.cast(image, tf.float32), training=False)
-        return {"probabilities": probabilities, "label": tf.gather(list(classes), tf.argmax(probabilities, axis=-1))}
+        outputs = model(tf.cast(image, tf.float32), training=False)
+        if task in ("regression", "multilabel"):
+            return {"values" if task == "regression" else "probabilities": outputs}
+        chosen = tf.cast(outputs[:, 0] > THRESHOLD, tf.int64) if task == "binary" else tf.argmax(outputs, axis=-1)
+        return {"probabilities": outputs, "label": tf.gather(list(classes), chosen)}
 
     # tf.saved_model.save would write a file whose variables a server cannot find.
     archive = keras.export.ExportArchive()
@@ -24,4 +28,9 @@ def write(model: keras.Model, classes: Sequence[str], path: Path) -> None:
 
 def load(path: Path) -> Callable[[Images], Array]:
     loaded = tf.saved_model.load(str(path))
-    return lambda images: loaded.signatures["serving_default"](image=images)["probabilities"].numpy()
+
+    def call(images: Images) -> Any:
+        results = loaded.signatures["serving_default"](image=images)
+        return results["values" if "values" in results else "probabilities"].numpy()
+
+    return call

@@ -58,7 +58,13 @@ class Assembler:
             tensors[node] = x
         if x is image:
             x = layers.Identity(name=OUTPUT_LAYER)(x)
-        return keras.Model(image, x, name=plan.config.name)
+        model = keras.Model(image, x, name=plan.config.name)
+        if plan.config.train.freeze_body:
+            body = {node.name for node in plan.layers if not node.in_head}
+            for layer in model.layers:
+                if layer.name in body:
+                    layer.trainable = False  # which also keeps batch norm in inference mode
+        return model
 
     def named(self, node: Node, helper: str = "") -> dict[str, str]:
         return {"name": f"{node.name}_{helper}" if helper else node.name, "dtype": self.precision}

@@ -1,6 +1,7 @@
 """A trained model on disk."""
 
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import keras
@@ -12,15 +13,19 @@ from builder.plan import Plan
 from builder.spec.recipe import Normalize
 
 
+def copy_weights(source: keras.Model, target: keras.Model, layer_names: Iterable[str]) -> None:
+    sources, targets = ({layer.name: layer for layer in model.layers} for model in (source, target))
+    for name in layer_names:
+        # By name: the order of a layer's weights depends on which of them are frozen.
+        values = {weight.name: weight for weight in sources[name].weights}
+        for weight in targets[name].weights:
+            weight.assign(values[weight.name].numpy())
+
+
 def save_model(trained: keras.Model, plan: Plan, normalize: Normalize, path: Path) -> keras.Model:
     """Saves and returns a float32 rebuild from stock layers, whatever the training used."""
     model = build_model(plan, normalize)
-    for layer in model.layers:
-        if layer.weights:
-            # By name: the order of a layer's weights depends on which of them are frozen.
-            values = {weight.name: weight for weight in trained.get_layer(layer.name).weights}
-            for weight in layer.weights:
-                weight.assign(values[weight.name].numpy())
+    copy_weights(trained, model, [node.name for node in plan.layers])
     with replacing(path) as draft:
         model.save(draft)
     return model

@@ -88,6 +88,7 @@ class Node:
     activation: str = "none"  # applied to the layer's result, as Keras's own layers do
     block: str = ""  # the outermost block that it is part of
     origin: Any = field(default=None, repr=False)
+    in_head: bool = False
 
     @property
     def output(self) -> Shape:

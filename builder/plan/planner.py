@@ -6,7 +6,7 @@ from typing import assert_never
 
 from builder import limits
 from builder.plan.expectations import wrong_expectations
-from builder.plan.formulas import ShapeError, account_for
+from builder.plan.formulas import ShapeError, account_for, frozen
 from builder.plan.graph import (
     Account,
     Add,
@@ -41,12 +41,11 @@ from builder.spec.layers import (
 )
 from builder.spec.places import Origin
 
-OUTPUTS_WITHOUT_DATA = 10
+OUTPUTS_WITHOUT_DATA = {"multiclass": 10, "multilabel": 10, "binary": 1, "regression": 1}
 
 
-def make_plan(config: Config, outputs: int | None = None) -> Plan:
-    """`outputs` is what the data asks for; it applies where the head leaves the number open."""
-    return _Planner(config).plan(outputs)
+def make_plan(config: Config) -> Plan:
+    return _Planner(config).plan()
 
 
 def _planned_size(layers: Iterable[AnyLayer]) -> int:
@@ -69,16 +68,17 @@ class _Planner:
         self.numbers: Counter[str] = Counter()
         self.block_numbers: Counter[str] = Counter()
         self.block = ""
+        self.in_head = False
         self.problems: list[str] = []
         self.wrong: list[str] = []
 
-    def plan(self, outputs: int | None) -> Plan:
+    def plan(self) -> Plan:
         config = self.config
         _planned_size(config.layers)
         image = Node("image", "input", Input(), (), Account(config.input, (Reach(), Reach())))
         last = self.chain(config.layers, image)
         if config.head:
-            self.head(config.head, last, outputs)
+            self.head(config.head, last)
         if self.problems:
             raise ConfigError(*self.problems)
         plan = Plan(config, image, tuple(self.nodes))
@@ -102,8 +102,11 @@ class _Planner:
             raise self.fail(origin, error.key, str(error)) from None
         if account.output[-1] > 10**18:
             raise self.fail(origin, "", "this layer has more than 10^18 channels or values; make it smaller")
+        if self.config.train.freeze_body and not self.in_head:
+            account = frozen(account)
         self.numbers[kind] += 1
-        node = Node(f"{kind}{self.numbers[kind]}", kind, operation, inputs, account, activation, self.block, origin)
+        name = f"{kind}{self.numbers[kind]}"
+        node = Node(name, kind, operation, inputs, account, activation, self.block, origin, self.in_head)
         self.nodes.append(node)
         return node
 
@@ -220,7 +223,8 @@ class _Planner:
         )
         return self.convolution(projection, source)
 
-    def head(self, head: Head, source: Node, outputs: int | None) -> None:
+    def head(self, head: Head, source: Node) -> None:
+        self.in_head = True
         origin = Origin(self.config.origin.value["head"])
         start = len(self.nodes)
         if head.init in ("identity", "whiten"):
@@ -229,8 +233,8 @@ class _Planner:
             source = self.add("global_pool", GlobalPool(type=head.pool), origin, source)
         elif len(source.output) > 1:
             source = self.add("flatten", Flatten(), origin, source)
-        widths = [*head.dense, head.outputs or outputs or OUTPUTS_WITHOUT_DATA]
-        activations = [*(head.activation for _ in head.dense), "softmax"]
+        widths = [*head.dense, head.outputs or OUTPUTS_WITHOUT_DATA[head.task]]
+        activations = [*(head.activation for _ in head.dense), head.last_activation]
         for width, activation in zip(widths, activations, strict=True):
             if head.dropout:
                 source = self.add("dropout", Dropout(rate=head.dropout), origin, source)

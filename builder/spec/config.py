@@ -1,9 +1,9 @@
 """A whole config, validated and frozen."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Share
@@ -11,7 +11,7 @@ from builder.spec.layers import ActivationName, Expect, Initializer, Layer
 from builder.spec.places import ConfigError
 from builder.spec.recipe import Data, Train
 
-Task = Literal["multiclass"]
+Task = Literal["multiclass", "binary", "multilabel", "regression"]
 
 
 def _one_folder_name(name: str) -> str:
@@ -35,10 +35,30 @@ class Head(Section):
     dropout: Share = Field(0, description="Before each dense layer, the output layer included.")
     outputs: Count | None = Field(None, description="By default the data decides.")
     task: Annotated[Task, AnyCase] = "multiclass"
+    output_activation: Annotated[Literal["linear", "relu", "tanh"], AnyCase] | None = Field(
+        None, description="For regression; by default linear."
+    )
+    loss: Annotated[Literal["mse", "huber"], AnyCase] | None = Field(
+        None, description="For regression; by default mse."
+    )
     bias: bool = True
     init: Initializer = "glorot_uniform"
     logit_scale: Positive = Field(1, description="Multiplies the output layer's values.")
     expect: Expect | None = None
+
+    @property
+    def last_activation(self) -> str:
+        if self.task == "regression":
+            return (self.output_activation or "linear").replace("linear", "none")
+        return "softmax" if self.task == "multiclass" else "sigmoid"
+
+    @model_validator(mode="after")
+    def _settings_suit_the_task(self) -> Self:
+        if self.task != "regression" and (self.loss or self.output_activation):
+            raise ValueError(f"loss and output_activation are for regression; {self.task} has its own")
+        if self.task == "binary" and self.outputs not in (None, 1):
+            raise ValueError(f"binary has one sigmoid output, not {self.outputs}; remove outputs")
+        return self
 
 
 class Config(Section):
@@ -54,6 +74,10 @@ class Config(Section):
     data: Data = Field(default_factory=Data)
     train: Train = Field(default_factory=Train)
     origin: SkipJsonSchema[Any] = Field(None, exclude=True, repr=False)
+
+    @property
+    def task(self) -> Task:
+        return self.head.task if self.head else "multiclass"
 
     def error(self, key: str, message: str) -> ConfigError:
         """An error that points at the line of a dotted key, for what only later stages can find."""

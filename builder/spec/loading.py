@@ -14,6 +14,7 @@ from builder.spec.messages import problems_in
 from builder.spec.overrides import apply_setting, apply_source, read_extended
 from builder.spec.places import ConfigError, Items, Origin, Table, Text, Value, plain
 
+PATH_KEYS = (("data", "source"), ("train", "start_from"))
 DATA_SET_NAME = re.compile(r"[A-Za-z]\w*(/[\w.=-]+)?(:[\d.*]+)?")
 
 
@@ -46,8 +47,9 @@ def load_config(
     _expand_layers(document, problems)
 
     values = plain(document) | {"origin": Origin(document)}
-    if isinstance(section := document.get("data"), Table) and isinstance(source := section.get("source"), Text):
-        values["data"]["source"] = _anchored(source)
+    for name, key in PATH_KEYS:
+        if isinstance(section := document.get(name), Table) and isinstance(source := section.get(key), Text):
+            values[name][key] = _anchored(source)
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -86,7 +88,7 @@ def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
 
 
 def _anchored(source: Text) -> str:
-    """A path is made absolute, from the file that has it. A data set's name stays as it is."""
+    """A path is made absolute, from the file that has it. The name of a data set or of weights stays as it is."""
     text = source.replace("\\", "/")
     folder = source.place.folder
     if not text or (DATA_SET_NAME.fullmatch(text) and not (folder / text.split("/")[0]).exists()):

@@ -43,7 +43,18 @@ def read_extended(
     base = read_extended(parent_path, catalogue, problems, chain)
     for key in NOT_INHERITED:
         base.pop(key, None)
+    if isinstance(train := document.get("train"), Table) and "start_from" in train:
+        base = _with_new_head(base)
     return _merged(base, document, "")
+
+
+def _with_new_head(document: Table) -> Table:
+    """Fine-tuning replaces the head, so the number of outputs that a file gave the old one goes."""
+    head = document.get("head")
+    if not isinstance(head, Table) or "outputs" not in head or head["outputs"].place.line is None:
+        return document
+    new_head = Table({key: value for key, value in head.items() if key != "outputs"}).at(head.place)
+    return Table(document, head=new_head).at(document.place)
 
 
 def _merged(base: Table, changes: Table, section: str) -> Table:
@@ -93,6 +104,8 @@ def apply_setting(document: Table, setting: str, problems: list[str]) -> Table:
     place = Place("--set", Path(), key=".".join(path))
     if not equals or not 0 < len(path) <= limits.YAML_DEPTH:
         raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
+    if path == ["train", "start_from"]:
+        document = _with_new_head(document)
     changed = _with_value(document, path, read_value(os.fsencode(text), place, problems), "")
     assert isinstance(changed, Table)
     return changed

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Seed, Share, Whole, lowered, typed
 
+FLIP_EFFECTS = {"keep": (1, 0), "negate": (-1, 0), "complement": (-1, 1)}  # on a target: a factor and an offset
 DEFAULT_MIN_STEPS = 500
 DEFAULT_MIN_BATCH_SIZE = 32
 
@@ -34,16 +35,22 @@ class Augment(Section):
     """Drawn anew for each training image in each epoch."""
 
     flip: Annotated[Literal["none", "random", "alternate"], BeforeValidator(_flip)] = "none"
+    flip_targets: Annotated[tuple[Annotated[Literal["keep", "negate", "complement"], AnyCase], ...], OneOrMany] = Field(
+        (), description="What a flip does to regression targets: one word, or one for each."
+    )
     shift: Whole = Field(0, description="The most pixels to move by, with reflected edges.")
     cutout: Whole = Field(0, description="The side of a square that is filled with the mean colour.")
 
 
 class Data(Section):
-    source: str = Field("cifar10", min_length=1, description="A TensorFlow Datasets name, or digits.")
+    source: str = Field("cifar10", min_length=1, description="A folder, a CSV file, digits, or a TFDS name.")
     validation: Annotated[Share, Field(gt=0)] = Field(0.1, description="Share of training images held out.")
     test: Annotated[Share, Field(gt=0)] = Field(0.2, description="Share held out where there is no test set.")
     seed: Seed = Field(0, description="Decides the splits, so that every training seed sees the same ones.")
     resize: Annotated[Literal["stretch", "crop", "pad"], AnyCase] = "stretch"
+    columns: Annotated[tuple[str, ...], OneOrMany] = Field((), description="The label columns of a CSV file.")
+    positive: str | None = Field(None, description="The class that a binary model detects; by default the second.")
+    skip_unreadable: bool = False
     normalize: Annotated[Normalize | None, BeforeValidator(_normalize)] = Field(
         None, description="By default, measured on the training part."
     )
@@ -111,6 +118,9 @@ class Train(Section):
     )
     weight_decay: Annotated[float, Field(ge=0)] = 0
     label_smoothing: Share = 0
+    class_weights: Annotated[Literal["none", "balanced"], AnyCase] = "none"
+    start_from: str | None = Field(None, min_length=1, description="A run, or timm weights, for the model's body.")
+    freeze_body: bool = Field(False, description="Train only the head.")
     test_time_augmentation: bool = Field(False, description="Also score mirrored and shifted test images.")
     seed: Seed = 0
     device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
@@ -119,6 +129,12 @@ class Train(Section):
     @property
     def peak_rate(self) -> float:
         return self.learning_rate or DEFAULT_RATES[self.optimizer.type]
+
+    @model_validator(mode="after")
+    def _frozen_weights_are_trained(self) -> Self:
+        if self.freeze_body and not self.start_from:
+            raise ValueError("freeze_body would freeze random weights; add start_from")
+        return self
 
     @model_validator(mode="before")
     @classmethod

@@ -3,14 +3,13 @@
 One call runs many steps. Each step gathers its images, augments them, and updates a State of plain tensors.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
-from builder.data.augment import POSITION, augmented
+from builder.data.augment import FLIP, POSITION, augmented
 from builder.data.dataset import Array, Split
 from builder.model.network import without_output_activation
 from builder.plan import Plan
@@ -18,6 +17,7 @@ from builder.record import Device
 from builder.spec.layers import BaseConv
 from builder.spec.recipe import Normalize
 from builder.training.devices import backend
+from builder.training.losses import Objective
 from builder.training.optimizers import Role, Tensor, rule_for
 
 FIRST_LOSS_SCALE = 2.0**15
@@ -42,13 +42,13 @@ class Engine:
         model: keras.Model,
         device: Device,
         normalize: Normalize,
-        loss: Callable[[Tensor, Tensor], Tensor],
+        objective: Objective,
         steps_per_epoch: int,
     ) -> None:
         self.model = without_output_activation(model)
         self.augment = plan.config.data.augment
         self.fill = normalize.mean
-        self.loss = loss
+        self.objective = objective
         self.scales_loss = device.precision == "mixed_float16"
         owners = {id(weight): layer for layer in model.layers for weight in layer.weights}
         weights = self.model.trainable_variables
@@ -64,8 +64,8 @@ class Engine:
         self._logits = backend().compiled(self._forward, device)
 
     def first_state(self) -> State:
-        weights = [ops.convert_to_tensor(variable.value) for variable in self.model.trainable_variables]
-        others = [ops.convert_to_tensor(variable.value) for variable in self.model.non_trainable_variables]
+        weights = [ops.convert_to_tensor(variable.numpy()) for variable in self.model.trainable_variables]
+        others = [ops.convert_to_tensor(variable.numpy()) for variable in self.model.non_trainable_variables]
         slots = [[ops.zeros_like(weight)] * rule.slots for weight, rule in zip(weights, self.rules, strict=True)]
         scale = ops.convert_to_tensor(FIRST_LOSS_SCALE, "float32")
         return State(weights, others, slots, ops.zeros((), "int32"), scale, ops.zeros((), "float32"))
@@ -96,16 +96,17 @@ class Engine:
             batch = draws[index]
             positions = batch[:, POSITION]
             pixels = augmented(ops.take(images, positions, axis=0), batch, self.augment, self.fill)
-            return self._step(state, pixels, ops.take(targets, positions, axis=0), factors[index])
+            wanted = self.objective.flipped(ops.take(targets, positions, axis=0), batch[:, FLIP])
+            return self._step(state, pixels, wanted, factors[index])
 
-        if draws.shape[0] == 1:
+        if draws.shape[0] == 1:  # no loop, which TensorFlow optimises less well
             return one_step(0, state)
         return ops.fori_loop(0, draws.shape[0], one_step, state)  # type: ignore[no-any-return]
 
     def _step(self, state: State, pixels: Tensor, targets: Tensor, factor: Tensor) -> State:
         def loss_of(weights: list[Tensor]) -> tuple[Tensor, Any]:
             logits, others = self.model.stateless_call(weights, state.others, pixels, training=True)
-            loss = ops.mean(self.loss(ops.cast(logits, "float32"), targets))
+            loss = ops.mean(self.objective.losses(ops.cast(logits, "float32"), targets))
             return loss * state.loss_scale if self.scales_loss else loss, (loss, others)
 
         gradients, (loss, others) = backend().gradients(loss_of, state.weights)

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from functools import partial
 
 import keras
 import numpy as np
@@ -24,8 +23,9 @@ from builder.training.checkpoint import Checkpoint
 from builder.training.devices import backend, inference_batch_size
 from builder.training.engine import Engine, State
 from builder.training.feed import Feed
-from builder.training.losses import image_losses
+from builder.training.losses import objective_for
 from builder.training.schedules import Length, rate_factors
+from builder.training.starting import load_body
 
 WHITENING_PIXELS = 5_000 * 32 * 32
 MOST_EPOCH_LINES = 30
@@ -43,15 +43,22 @@ class Trainer:
         keras.utils.set_random_seed(self.recipe.seed)
         self.model = backend().assembler(device).model(plan, normalize)
         check_model(plan, self.model, run=False).require()
-        for node in plan.layers:
+        self.normalize = normalize
+        self.objective = objective_for(plan.config, dataset.train.targets)
+        self.engine = Engine(plan, self.model, device, normalize, self.objective, length.steps_per_epoch)
+        self.feed = Feed(dataset.train, plan.config, length, device)
+
+    def start_weights(self) -> None:
+        """Sets the weights that come from the data or from another model. A checkpoint makes this needless."""
+        self.objective.start(self.model.get_layer(self.plan.last.name))
+        if self.recipe.start_from:
+            return load_body(self.model, self.plan)
+        for node in self.plan.layers:
             if getattr(node.operation, "init", None) == "whiten":
-                sample = dataset.train.sample(max(1, WHITENING_PIXELS // math.prod(plan.config.input[:2])))
-                mean, std = np.array([normalize.mean, normalize.std], np.float32)
+                sample = self.dataset.train.sample(max(1, WHITENING_PIXELS // math.prod(node.inputs[0].output[:2])))
+                mean, std = np.array([self.normalize.mean, self.normalize.std], np.float32)
                 images = (sample.images().astype(np.float32) / 255 - mean) / std
                 start_as_whitening(self.model.get_layer(node.name), images)
-        loss = partial(image_losses, label_smoothing=self.recipe.label_smoothing)
-        self.engine = Engine(plan, self.model, device, normalize, loss, length.steps_per_epoch)
-        self.feed = Feed(dataset.train, plan.config, length, device)
 
     def fit(self, run: Run, progress: Progress) -> Checkpoint:
         """Trains on from the run's checkpoint, if it has one, and leaves the best weights in `model`."""
@@ -71,6 +78,7 @@ class Trainer:
                     progress.note(_epoch_line(row, epochs))
         run.write_history(checkpoint.history)  # in case a crash came between the last checkpoint and its row
         self.engine.store(checkpoint.best)
+        self.objective.finish(self.model.get_layer(self.plan.last.name))
         return checkpoint
 
     def _epoch(self, checkpoint: Checkpoint, advance: Callable[[int], None]) -> dict[str, float]:
@@ -89,6 +97,8 @@ class Trainer:
         checkpoint.state = state
         validation_loss, scores = self._validate(state, done + 1)
         name, value = scores.main
+        if self.recipe.class_weights == "balanced" and scores.confusion:
+            name, value = "balanced_accuracy", scores.overall.get("balanced_accuracy", value)
         factor = rate_factors(self.recipe.schedule, np.array([done * steps]), self.length.steps)[0]
         return {
             "epoch": done + 1,
@@ -103,8 +113,10 @@ class Trainer:
         split = self.dataset.validation
         logits = self.engine.logits(state, split, inference_batch_size(self.plan, self.device.kind))
         self._require_finite(epoch, "validation outputs", logits)
-        loss = float(ops.mean(self.engine.loss(ops.convert_to_tensor(logits), split.targets)))
-        return loss, score(logits, split.targets, self.dataset.classes)
+        logits = ops.convert_to_tensor(logits)
+        loss = float(ops.mean(self.objective.losses(logits, split.targets)))
+        outputs = ops.convert_to_numpy(self.objective.outputs(logits))
+        return loss, score(self.plan.config.task, outputs, split.targets, self.dataset.classes)
 
     def _require_finite(self, epoch: int, what: str, *tensors: Array) -> None:
         if all(np.isfinite(ops.convert_to_numpy(tensor)).all() for tensor in tensors):
@@ -118,7 +130,9 @@ class Trainer:
 
 def _merit(row: dict[str, float]) -> tuple[float, float]:
     """The validation score, and then the lower loss."""
-    return row["validation_accuracy"], -row["validation_loss"]
+    name = next(name for name in row if name.startswith("validation") and name != "validation_loss")
+    # Several values may be in different units, which only the loss puts on one scale.
+    return 0 if name == "validation_rmse" else row[name], -row["validation_loss"]
 
 
 def _epoch_line(row: dict[str, float], epochs: int) -> str:

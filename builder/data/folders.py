@@ -1,0 +1,59 @@
+"""A folder of class folders, or of train, validation and test folders with those inside."""
+
+from pathlib import Path
+
+import numpy as np
+
+from builder.data.listing import PART_NAMES, Listing, class_name, files_under, ordered_classes, some, visible_entries
+from builder.errors import InputError
+
+
+def list_folder(source: Path) -> Listing:
+    unused: list[str] = []
+    files, parts, labels = [], [], []
+    first_seen: dict[str, str] = {}
+    for part, folder in _part_folders(source, unused).items():
+        for child in _subfolders(folder, unused):
+            name, found = class_name(child.name), list(files_under(child))
+            first_seen.setdefault(name, str(child))
+            files += found
+            parts += [part] * len(found)
+            labels += [name] * len(found)
+    if not files:
+        tables = [file for file in unused if file.lower().endswith(".csv")]
+        hint = f"did you mean --data {tables[0]}?" if tables else f"make one for each class, as in {source / 'cat'}"
+        raise InputError(f"{source}: has no class folders with images in them; {hint}")
+    classes = ordered_classes(first_seen)
+    numbers = {name: number for number, name in enumerate(classes)}
+    notes = [f"Passed over {len(unused):,} outside the class folders: {some(unused)}"] if unused else []
+    return Listing(source, files, parts, np.array([numbers[label] for label in labels]), classes, notes)
+
+
+def _subfolders(folder: Path, unused: list[str]) -> list[Path]:
+    entries = visible_entries(folder)
+    unused += [entry.path for entry in entries if not entry.is_dir()]
+    return [Path(entry.path) for entry in entries if entry.is_dir()]
+
+
+def _has_subfolders(folder: Path) -> bool:
+    return any(entry.is_dir() for entry in visible_entries(folder))
+
+
+def _part_folders(root: Path, unused: list[str]) -> dict[str, Path]:
+    loose: list[str] = []
+    children = _subfolders(root, loose)
+    # `train` is a kind of vehicle too: only a folder of class folders marks a split.
+    named = [child for child in children if child.name.lower() in PART_NAMES]
+    if any(map(_has_subfolders, named)):
+        parts: dict[str, Path] = {}
+        for child in named:
+            if (other := parts.setdefault(PART_NAMES[child.name.lower()], child)) != child:
+                raise InputError(f"{root}: both {other.name} and {child.name} name the same split; keep one")
+        unused += loose + [file for child in children if child not in named for file in files_under(child)]
+        return parts
+    if len(named) == len(children) > 1:
+        raise InputError(f"{root}: {some([child.name for child in named])} need class folders inside them")
+    if len(children) == 1 and _has_subfolders(children[0]):  # as unpacking an archive leaves it
+        unused += loose
+        return _part_folders(children[0], unused)
+    return {"train": root}

@@ -1,0 +1,147 @@
+"""Labelled files, as a folder or a label file lists them, and their way into a collection."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from builder.data.cache import cached, file_stamps
+from builder.data.dataset import Array, Collection
+from builder.data.images import Decoder, Picture, UnreadableError
+from builder.errors import InputError
+from builder.progress import Progress
+
+PART_NAMES = {
+    "train": "train", "training": "train", "test": "test", "testing": "test",
+    "val": "validation", "valid": "validation", "validation": "validation",
+}  # fmt: skip
+# Those that cannot be decoded are here too, so that they are named as unreadable instead of passed over.
+PICTURE_NAME = re.compile(
+    r"\.(jpe?g|jpe|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif|jxl|jp2|p[bgp]m|dng|cr[23]|nef|arw)$", re.I
+)
+SYSTEM_NAMES = {
+    "__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "system volume information",
+    "icon\r", "__pycache__", "lost+found",
+}  # fmt: skip
+EXAMPLES_SHOWN = 3
+
+
+@dataclass
+class Listing:
+    source: Path
+    files: list[str]
+    parts: list[str]
+    targets: Array
+    classes: tuple[str, ...]
+    notes: list[str] = field(default_factory=list)
+    lines: list[int] | None = None  # in a label file, where everything listed has to be a picture
+
+
+def visible_entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        visible = (entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in SYSTEM_NAMES)
+        return sorted(visible, key=lambda entry: entry.name)
+
+
+def files_under(folder: Path | str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+    """In a fixed order. Links are followed, except back to a folder above them."""
+    real = os.path.realpath(folder)
+    if real not in ancestors:
+        for entry in visible_entries(folder):
+            if entry.is_dir():
+                yield from files_under(entry.path, ancestors | {real})
+            elif entry.is_file() or entry.is_symlink():
+                yield entry.path
+
+
+def class_name(text: str) -> str:
+    """The same for a name typed on any system: macOS stores accents apart from their letters."""
+    return unicodedata.normalize(
+        "NFC", " ".join(text.encode(errors="surrogateescape").decode(errors="replace").split())
+    )
+
+
+def ordered_classes(first_seen: dict[str, str]) -> tuple[str, ...]:
+    """Sorted, with 2 before 10. `first_seen` has each name's place, for the error."""
+    spellings: dict[str, str] = {}
+    for name, place in first_seen.items():
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(".,\0"), name)
+        if other != name and len(name) > 1:  # single letters may well be classes in both cases
+            raise InputError(f"{place}: '{name}' is another spelling of '{other}' ({first_seen[other]}); use one")
+    return tuple(sorted(first_seen, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name)))
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - EXAMPLES_SHOWN:,} more" if len(names) > EXAMPLES_SHOWN else ""
+    return ", ".join(names[:EXAMPLES_SHOWN]) + more
+
+
+def collect(listing: Listing, decoder: Decoder, skip_unreadable: bool, progress: Progress) -> Collection:
+    """Every listed file is used, or is accounted for in an error or a note."""
+
+    def decode(append: Callable[[Picture], None]) -> dict[str, Any]:
+        failures = []
+        with progress.task("Decoding", len(listing.files)) as advance:
+            for index, result in enumerate(decoder.from_files(listing.files)):
+                if isinstance(result, UnreadableError):
+                    failures.append((index, str(result)))
+                else:
+                    append(result)
+                advance(1)
+        return {"failures": failures}
+
+    stamp = file_stamps(listing.files)  # taken first, so that a file that changes meanwhile is noticed next time
+    images, digests, facts = cached(str(listing.source), decoder, lambda: stamp, decode)
+    failures: dict[int, str] = dict(facts["failures"])
+    notes = [*listing.notes, *_failure_notes(listing, failures, skip_unreadable)]
+    kept = np.delete(np.arange(len(listing.files)), list(failures))
+    if not len(kept):
+        raise InputError(f"{listing.source}: has no readable images")
+    targets, classes = listing.targets[kept], listing.classes
+    if targets.ndim == 1:  # a folder with no pictures in it is not a class
+        present, targets = np.unique(targets, return_inverse=True)
+        targets, classes = targets.astype(np.int32), tuple(listing.classes[index] for index in present)
+        if empty := sorted(set(listing.classes) - set(classes)):
+            notes.append(f"Not classes, as they have no readable images: {some(empty)}")
+    parts = np.array(listing.parts)[kept]
+    rows = {str(part): np.flatnonzero(parts == part) for part in np.unique(parts)}
+    return Collection(images, digests, targets, classes, rows, (*notes, *_copy_notes(listing, kept, digests)))
+
+
+def _failure_notes(listing: Listing, failures: dict[int, str], skip_unreadable: bool) -> Iterator[str]:
+    unreadable, others = [], []
+    for index, reason in failures.items():
+        file = listing.files[index]
+        if listing.lines:
+            unreadable.append(f"{listing.source}:{listing.lines[index]}: {file}: {reason}")
+        elif PICTURE_NAME.search(file):
+            unreadable.append(f"{file}: {reason}")
+        else:
+            others.append(file)
+    if unreadable and not skip_unreadable:
+        advice = f"Unreadable images: {len(unreadable):,}. Mend or remove them, or set data.skip_unreadable to true"
+        raise InputError("\n".join([*unreadable, advice]))
+    yield from (f"Skipped {problem}" for problem in unreadable)
+    if others:
+        yield f"Passed over {len(others):,} that are not images: {some(others)}"
+
+
+def _copy_notes(listing: Listing, kept: Iterable[int], digests: Array) -> Iterator[str]:
+    first: dict[int, int] = {}
+    across, disputed = [], []
+    for index, picture in zip(kept, digests.tolist(), strict=True):
+        if (earlier := first.setdefault(picture, index)) != index:
+            pair = f"{listing.files[earlier]} = {listing.files[index]}"
+            if listing.parts[earlier] != listing.parts[index]:
+                across.append(pair)
+            if not np.array_equal(listing.targets[earlier], listing.targets[index]):
+                disputed.append(pair)
+    if across:
+        yield f"Your splits overlap, which flatters the scores. Images in two of them: {len(across):,} ({some(across)})"
+    if disputed:
+        yield f"Copies of an image with different labels: {len(disputed):,} ({some(disputed)})"

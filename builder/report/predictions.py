@@ -1,0 +1,53 @@
+"""Predictions as a table, as CSV or as JSON, written out as they come."""
+
+import csv
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
+
+from builder.report.text import printable, table
+
+Prediction = dict[str, Any]
+ROWS_PER_TABLE = 1_000
+
+
+def spreadsheet_text(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name such as =1+1."""
+    return printable(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
+
+
+def _cells(prediction: Prediction, top: int) -> list[tuple[str, str | float]]:
+    cells: list[tuple[str, str | float]] = [("file", prediction["path"]), *prediction.get("values", {}).items()]
+    if "tags" in prediction:
+        cells.append(("tags", "; ".join(prediction["tags"])))
+    for rank, entry in enumerate(prediction.get("top", [])[:top], start=1):
+        suffix = f" {rank}" if rank > 1 else ""
+        cells += [(f"label{suffix}", entry["label"]), (f"probability{suffix}", entry["probability"])]
+    return cells
+
+
+def write_table(predictions: Iterator[Prediction], top: int, out: TextIO) -> None:
+    while chunk := list(itertools.islice(predictions, ROWS_PER_TABLE)):
+        style = ".6g" if "values" in chunk[0] else ".1%"
+        rows = [_cells(prediction, top) for prediction in chunk]
+        texts = [[value if isinstance(value, str) else format(value, style) for _, value in row] for row in rows]
+        left = 1 if "values" in chunk[0] else 3 if "tags" in chunk[0] else 2
+        print(table([name for name, _ in rows[0]], texts, left=left), file=out, flush=True)
+
+
+def write_csv(predictions: Iterable[Prediction], top: int, out: TextIO) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    for index, prediction in enumerate(predictions):
+        cells = _cells(prediction, top)
+        if not index:
+            writer.writerow(spreadsheet_text(name) for name, _ in cells)
+        writer.writerow(spreadsheet_text(value) if isinstance(value, str) else f"{value:.7g}" for _, value in cells)
+
+
+def write_json(predictions: Iterable[Prediction], out: TextIO) -> None:
+    opening = "["
+    for prediction in predictions:
+        out.write(f"{opening}\n  {json.dumps(prediction)}")
+        opening = ","
+    out.write("[]\n" if opening == "[" else "\n]\n")

@@ -1,0 +1,65 @@
+"""What a training starts from: its normalisation and, for fine-tuning, a body that is already trained."""
+
+from pathlib import Path
+
+import keras
+
+from builder.data import Dataset
+from builder.errors import suggest
+from builder.model.pretrained import ARCHITECTURES, IMAGENET, load_timm_weights
+from builder.model.stored import copy_weights, load_model
+from builder.plan import Plan, make_plan
+from builder.runs import Run
+from builder.spec import Config
+from builder.spec.recipe import Normalize
+
+
+def normalization(config: Config, dataset: Dataset) -> Normalize:
+    """With one value for each channel."""
+    stated = config.data.normalize
+    if stated:
+        channels = config.input[2]
+        mean, std = (values * (channels // len(values)) for values in (stated.mean, stated.std))
+        stated = Normalize(mean=mean, std=std)
+    if not config.train.start_from:
+        return stated or dataset.train.measure()
+    inherited = _inherited_normalization(config)
+    if stated not in (None, inherited):
+        raise config.error("data.normalize", f"the starting weights were trained with {inherited}; use measure")
+    return inherited
+
+
+def _inherited_normalization(config: Config) -> Normalize:
+    """Trained weights make sense only of pixels that are normalised as theirs were."""
+    source = config.train.start_from
+    assert source
+    if source not in ARCHITECTURES and not Path(source).is_absolute():
+        raise config.error("train.start_from", f"'{source}' is not a run folder; {suggest(source, ARCHITECTURES)}")
+    normalize = IMAGENET if source in ARCHITECTURES else Run.open(source).record.data.normalize
+    if len(normalize.mean) != config.input[2]:
+        raise config.error("input", f"has {config.input[2]} channels, but {source} has {len(normalize.mean)}")
+    return normalize
+
+
+def load_body(model: keras.Model, plan: Plan) -> None:
+    source = plan.config.train.start_from
+    assert source
+    if source in ARCHITECTURES:
+        return load_timm_weights(model, plan, source)
+    run = Run.open(source)
+    run.require_trained()
+    earlier = make_plan(run.config)
+    ours, theirs = _body(plan), _body(earlier)
+    if ours != theirs:
+        name = next(name for name in ours | theirs if ours.get(name) != theirs.get(name))
+        message = f"the layers of {source} differ from these at {name}; train that run's own config from it"
+        raise plan.config.error("train.start_from", message)
+    copy_weights(load_model(earlier, run.record.data.normalize, run.model_file), model, ours)
+
+
+def _body(plan: Plan) -> dict[str, object]:
+    return {
+        node.name: (node.account.params, node.output[-1], getattr(node.operation, "kernel", type(node.operation)))
+        for node in plan.layers
+        if node.account.params and not node.in_head
+    }

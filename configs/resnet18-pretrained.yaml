@@ -1,0 +1,19 @@
+# python -m builder train resnet18-pretrained --data my_photos/
+# Source: timm's ImageNet weights (Wightman, Touvron and Jégou, "ResNet strikes back", 2021). The recipe is our own.
+description: ResNet-18 with ImageNet weights and a new head, for fine-tuning on your own images.
+extends: resnet18
+
+data:
+  source: cifar10
+  augment: {flip: alternate, shift: 8}
+
+train:
+  start_from: timm/resnet18.a1_in1k
+  epochs: 3
+  batch_size: 32
+  min_steps: 100
+  optimizer: adamw
+  learning_rate: 0.001
+  schedule: {type: linear, warmup: 0.1}
+  weight_decay: 0.01
+  label_smoothing: 0.1
