@@ -1,5 +1,6 @@
 """Writing files so that a reader, or a crash, never finds half of one."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -30,6 +31,27 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` once it is whole and on the disk."""
     with scratch_folder(path.parent) as folder:
         yield (draft := folder / path.name)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        flush(draft)
         draft.replace(path)
+
+
+def flush(path: Path) -> None:
+    """Waits until a file, or all in a folder, is on the disk."""
+    for file in filter(Path.is_file, (path, *path.rglob("*"))):
+        with file.open("rb+") as opened:
+            os.fsync(opened.fileno())
+
+
+def numbers_in(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def claim(draft: Path, parent: Path, number: int) -> Path:
+    """Renames a folder to the first free number from `number`. Two processes never get the same one."""
+    while True:
+        try:
+            return draft.rename(parent / str(number))
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
+                raise
+        number += 1

@@ -7,27 +7,54 @@ from typing import Any
 
 import numpy as np
 
-from builder.data import Collection, Dataset, Split, read_source
+from builder.data import Collection, Dataset, Split, load_dataset, read_source
 from builder.data.dataset import Array
 from builder.data.images import UnreadableError
-from builder.data.listing import PICTURE_NAME, files_under, some
+from builder.data.listing import PICTURE_NAME, files_under
 from builder.errors import InputError
+from builder.export.card import Card
+from builder.export.formats import is_export, open_export
 from builder.predictor import Predictor
 from builder.progress import SILENT, Progress
 from builder.record import Scores
 from builder.runs import Run
 from builder.scores import THRESHOLD, score
+from builder.spec.loading import anchored
 from builder.trained import keras_predictor
 
 
-def evaluate(run: Run, data: Path | str | Dataset | None = None, progress: Progress = SILENT) -> Scores:
-    """Scores the source's test images; where it has none, all that the run has not seen."""
-    predictor = keras_predictor(run)
+def evaluate(model: Run | Path | str, data: Path | str | Dataset | None = None, progress: Progress = SILENT) -> Scores:
+    """Scores a run or an export on the source's test images; where it has none, on all that the run has not seen."""
+    predictor, origin = _opened(model)
     if isinstance(data, Dataset):
         split = data.test
+    elif isinstance(origin, Run):
+        config = origin.config_with(data)
+        split = _images_to_score(read_source(config, progress), origin.seen(), progress)
     else:
-        split = _images_to_score(read_source(run.config_with(data), progress), run.seen(), progress)
-    return _scored(predictor, split, progress)
+        split = _images_for_export(Path(str(model)), origin, data, progress)
+    return score(
+        predictor.task, predictor.outputs(split, progress), predictor.targets_by_name(split), predictor.classes
+    )
+
+
+def _opened(model: Run | Path | str) -> tuple[Predictor, Run | Card]:
+    if not isinstance(model, Run) and is_export(Path(model)):
+        return open_export(Path(model))
+    run = model if isinstance(model, Run) else Run.open(model)
+    return keras_predictor(run), run
+
+
+def _images_for_export(path: Path, card: Card, data: Path | str | None, progress: Progress) -> Split:
+    source = None if data is None else anchored(str(data), Path())
+    if card.public_data and source in (None, card.public_data.source):
+        return load_dataset(card.config(path, None), progress).test
+    if source is None:
+        raise InputError(f"{path}: an export does not say where its images are; give --data")
+    collection = read_source(card.config(path, source), progress)
+    if "test" not in collection.parts:
+        progress.note("Scoring every image. Only the run knows which ones it was trained on")
+    return _images_to_score(collection, np.array([], np.uint64), progress)
 
 
 def _images_to_score(collection: Collection, seen: Array, progress: Progress) -> Split:
@@ -43,32 +70,9 @@ def _images_to_score(collection: Collection, seen: Array, progress: Progress) ->
     return Split(collection, rows)
 
 
-def _scored(predictor: Predictor, split: Split, progress: Progress) -> Scores:
-    targets = targets_by_name(split, predictor)
-    return score(predictor.task, predictor.outputs(split, progress), targets, predictor.classes)
-
-
-def targets_by_name(split: Split, predictor: Predictor) -> Array:
-    """In the model's own order of classes, which other data may order differently, or lack some of."""
-    names, targets = split.collection.classes, split.targets
-    if predictor.task == "regression" and len(names) == len(predictor.classes) == 1:
-        return targets
-    numbers = {name: number for number, name in enumerate(predictor.classes)}
-    used = [names[index] for index in np.unique(targets)] if targets.ndim == 1 else names
-    if unknown := [name for name in used if name not in numbers]:
-        raise InputError(f"the data has {some(unknown)}, which the model does not know: {some(predictor.classes)}")
-    if targets.ndim == 1:
-        return np.array([numbers.get(name, -1) for name in names])[targets]
-    if predictor.task == "regression" and (missing := [name for name in numbers if name not in names]):
-        raise InputError(f"the data has no column for {some(missing)}")
-    ordered = np.zeros((len(targets), len(numbers)), targets.dtype)
-    ordered[:, [numbers[name] for name in names]] = targets
-    return ordered
-
-
-def predict(run: Run, paths: Iterable[Path | str], top: int = 1) -> Iterator[dict[str, Any]]:
+def predict(model: Run | Path | str, paths: Iterable[Path | str], top: int = 1) -> Iterator[dict[str, Any]]:
     """One result for each file, as it is ready. That of an unreadable file has an `error`."""
-    predictor = keras_predictor(run)
+    predictor, _ = _opened(model)
     files = _picture_files([Path(path) for path in paths])
     while batch := list(itertools.islice(files, predictor.batch_size)):
         decoded = list(predictor.decoder.from_files(batch))

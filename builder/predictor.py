@@ -7,6 +7,8 @@ import numpy as np
 
 from builder.data.dataset import Array, Images, Split
 from builder.data.images import Decoder
+from builder.data.listing import some
+from builder.errors import InputError
 from builder.progress import SILENT, Progress
 
 
@@ -25,6 +27,23 @@ class Predictor:
                 results.append(self._over_views(images) if augmented else self.call(images))
                 advance(len(images))
         return np.concatenate(results)
+
+    def targets_by_name(self, split: Split) -> Array:
+        """In the model's own order of classes, which other data may order differently, or lack some of."""
+        names, targets = split.collection.classes, split.targets
+        if self.task == "regression" and len(names) == len(self.classes) == 1:
+            return targets
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        used = [names[index] for index in np.unique(targets)] if targets.ndim == 1 else names
+        if unknown := [name for name in used if name not in numbers]:
+            raise InputError(f"the data has {some(unknown)}, which the model does not know: {some(self.classes)}")
+        if targets.ndim == 1:
+            return np.array([numbers.get(name, -1) for name in names])[targets]
+        if self.task == "regression" and (missing := [name for name in numbers if name not in names]):
+            raise InputError(f"the data has no column for {some(missing)}")
+        ordered = np.zeros((len(targets), len(numbers)), targets.dtype)
+        ordered[:, [numbers[name] for name in names]] = targets
+        return ordered
 
     def _over_views(self, images: Images) -> Array:
         """Test-time augmentation: the image and its mirror weigh a half, their diagonal shifts the other half."""

@@ -32,6 +32,7 @@ class SplitFacts(Part):
 
 class DataFacts(Part):
     source: str
+    fingerprint: str  # of all images and labels, however they are split
     classes: tuple[str, ...]
     normalize: Normalize
     splits: dict[str, SplitFacts]
@@ -56,7 +57,9 @@ class Export(Part):
     images: int  # that it was compared on
     max_difference: float
     agreement: float | None
+    points_lost: float | None = None  # of the validation score, by int8
     latency_ms: float
+    processor: str  # that the latency was measured on
 
 
 class Record(Part):
@@ -71,6 +74,7 @@ class Record(Part):
     epochs: int
     batch_size: int
     steps_per_epoch: int
+    epochs_trained: int | None = None  # fewer than `epochs` after early stopping
     best_epoch: int | None = None
     train_seconds: float | None = None  # all epochs, with compiling and validation
     first_call_seconds: float | None = None  # mostly compiling

@@ -1,9 +1,9 @@
 """The run folder: creating one, opening one, and the names of its files."""
 
 import csv
-import errno
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from builder.errors import InputError
-from builder.files import remove_scratch_folders, replacing, scratch_folder
+from builder.files import claim, numbers_in, remove_scratch_folders, replacing, scratch_folder
 from builder.record import FORMAT, Record
 from builder.spec import Config, dump_config, load_config
 
@@ -33,17 +33,14 @@ class Run:
     def create(cls, out: Path, config: Config, record: Record) -> "Run":
         """The folder appears whole, under a number that no run or SavedModel of this name has."""
         home, exports = out / RUNS / config.name, out / SAVED_MODELS / config.name
-        with scratch_folder(out / SAVED_MODELS):
-            pass  # find out now, not after training, if it cannot be written
+        (out / SAVED_MODELS).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=exports if exports.exists() else exports.parent).close()  # fail now, not later
         with scratch_folder(home) as draft:
             with replacing(draft / CONFIG) as path:
                 path.write_text(dump_config(config), encoding="utf-8")
             cls(draft, config, record).save()
-            taken = [int(path.name) for folder in (home, exports) for path in folder.glob("*") if path.name.isdecimal()]
-            number = max(taken, default=0) + 1
-            while not _claim(draft, home / str(number)):
-                number += 1
-        return cls(home / str(number), config, record)
+            folder = claim(draft, home, max(numbers_in(home) + numbers_in(exports), default=0) + 1)
+        return cls(folder, config, record)
 
     @classmethod
     def open(cls, folder: Path | str) -> "Run":
@@ -110,16 +107,6 @@ class Run:
             yield
         finally:
             lock.release()
-
-
-def _claim(draft: Path, folder: Path) -> bool:
-    try:
-        draft.rename(folder)
-    except OSError as error:
-        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):  # another training was faster
-            return False
-        raise
-    return True
 
 
 def _read_record(path: Path) -> Record:

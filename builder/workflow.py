@@ -44,7 +44,11 @@ def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT, *, dat
         versions=_versions(),
         device=device,
         data=DataFacts(
-            source=plan.config.data.source, classes=dataset.classes, normalize=normalize, splits=_facts(dataset)
+            source=plan.config.data.source,
+            fingerprint=dataset.fingerprint,
+            classes=dataset.classes,
+            normalize=normalize,
+            splits=_facts(dataset),
         ),
         **length._asdict(),
     )
@@ -63,13 +67,14 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str 
     with _resumable(run):
         if run.record.status == "failed":
             raise InputError(f"{run.folder}: this run diverged, and would again; train anew with a lower rate")
-        if run.record.status == "trained" and run.saved_model:
+        if run.record.status == "trained" and run.saved_model and run.saved_model.exists():
             progress.note(f"{run.folder} is already finished")
             return run
         dataset = data if isinstance(data, Dataset) else load_dataset(run.config_with(data), progress)
         _require_same_data(run, dataset)
         if run.record.status == "training":
             record, plan, device = run.record, make_plan(run.config), choose_device(run.config)
+            require_trainable(plan)
             length = Length(record.epochs, record.batch_size, record.steps_per_epoch)
             require_room(plan, length, device, run.folder)
             if device != record.device and run.checkpoint_file.exists():
@@ -124,14 +129,14 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
     run.write_seen(np.concatenate([dataset.train.digests, dataset.validation.digests]))
     record.best_epoch, record.first_call_seconds = checkpoint.best_epoch, checkpoint.first_call_seconds
     record.train_seconds = sum(row["seconds"] for row in checkpoint.history)
-    record.status = "trained"
+    record.epochs_trained, record.status = len(checkpoint.history), "trained"
     run.save()
 
 
 def _exported(run: Run, dataset: Dataset, progress: Progress) -> Run:
     with _naming_the_way_on(run):
         if has_tensorflow():
-            export(run, "savedmodel", dataset=dataset)
+            export(run, "savedmodel", data=dataset)
         else:
             command = f"python -m builder export {shlex.quote(str(run.folder))}"
             progress.note(f"TensorFlow is not installed, so nothing was exported. Where it is, run: {command}")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from builder.cli.options import AsJson, Model, RunFolder, Settings, Source, Verbose
-from builder.cli.terminal import interruptible, print_json, start_keras, width
+from builder.cli.options import AsJson, Model, RunFolder, RunOrExport, Settings, Source, Verbose
+from builder.cli.terminal import interruptible, native_logs, print_json, start_keras, width
 from builder.errors import InputError
 from builder.report.text import labelled
 
@@ -43,8 +43,22 @@ def train(
     start_keras(verbose)
     from builder import workflow
 
-    with interruptible():
+    with interruptible(), native_logs(verbose):
         _print_run(workflow.train(plan, out, Display()), as_json)
+
+
+@commands.command()
+def resume(run: RunFolder, data: Source = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
+    """Continue an interrupted run."""
+    from builder.cli.display import Display
+    from builder.runs import Run
+
+    Run.open(run)  # before the wait for Keras
+    start_keras(verbose)
+    from builder import workflow
+
+    with interruptible(), native_logs(verbose):
+        _print_run(workflow.resume(run, Display(), data=data), as_json)
 
 
 def _print_run(run: "Run", as_json: bool) -> None:
@@ -57,17 +71,16 @@ def _print_run(run: "Run", as_json: bool) -> None:
 
 
 @commands.command()
-def evaluate(run: RunFolder, data: Source = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def evaluate(model: RunOrExport, data: Source = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
     """Score a run: overall, for each class, and as a confusion matrix."""
     from builder.cli.display import Display
     from builder.report.results import scores_text
-    from builder.runs import Run
 
-    opened = Run.open(run)
     start_keras(verbose)
     from builder import inference
 
-    scores = inference.evaluate(opened, data, Display())
+    with native_logs(verbose):
+        scores = inference.evaluate(model, data, Display())
     if as_json:
         print_json(scores.flat())
     else:
@@ -76,7 +89,7 @@ def evaluate(run: RunFolder, data: Source = None, as_json: AsJson = False, verbo
 
 @commands.command()
 def predict(
-    run: RunFolder,
+    model: RunOrExport,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files or folders.")],
     top: Annotated[int, typer.Option(min=1, metavar="K", help="Show this many of the likeliest classes.")] = 1,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
@@ -85,27 +98,26 @@ def predict(
 ) -> None:
     """Label image files."""
     from builder.report import predictions
-    from builder.runs import Run
 
     if as_csv and as_json:
         raise InputError("--csv and --json are two forms of one output; choose one")
-    opened = Run.open(run)
     start_keras(verbose)
     from builder import inference
 
     unreadable = []
 
     def readable() -> Iterator[predictions.Prediction]:
-        for result in inference.predict(opened, paths, top):
+        for result in inference.predict(model, paths, top):
             if "error" in result:
                 unreadable.append(f"{result['path']}: {result['error']}")
             else:
                 yield result
 
-    if as_json:
-        predictions.write_json(readable(), sys.stdout)
-    else:
-        (predictions.write_csv if as_csv else predictions.write_table)(readable(), top, sys.stdout)
+    with native_logs(verbose):
+        if as_json:
+            predictions.write_json(readable(), sys.stdout)
+        else:
+            (predictions.write_csv if as_csv else predictions.write_table)(readable(), top, sys.stdout)
     if unreadable:
         raise InputError("\n".join(unreadable))
 
@@ -113,11 +125,15 @@ def predict(
 @commands.command()
 def export(
     run: RunFolder,
-    format: Annotated[str, typer.Option(help="savedmodel")] = "savedmodel",
+    format: Annotated[str, typer.Option(help="savedmodel, litert, litert-int8 or onnx.")] = "savedmodel",
+    data: Source = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where saved_models/ goes.")] = None,
+    max_loss: Annotated[float | None, typer.Option(min=0, help="Points that int8 may lose; 2 by default.")] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Write a run's model in a format for serving, and verify it."""
+    from builder.cli.display import Display
     from builder.report.results import export_line
     from builder.runs import Run
 
@@ -126,7 +142,8 @@ def export(
     start_keras(verbose)
     from builder import export as exports
 
-    result = exports.export(opened, format)
+    with native_logs(verbose):
+        result = exports.export(opened, format.lower(), data=data, out=out, max_loss=max_loss, progress=Display())
     path = os.path.normpath(opened.folder / result.path)
     if as_json:
         print_json(result.model_dump() | {"path": path})

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -43,13 +44,17 @@ def native_logs(verbose: bool) -> Iterator[None]:
     if verbose:
         yield
         return
-    saved = os.dup(2)
+    ours, saved = sys.stderr, os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
             os.dup2(nowhere.fileno(), 2)
+        if ours is sys.__stderr__:  # what Python writes, such as our progress, still gets through
+            # Never closed: a library's log handler may hold on to it.
+            sys.stderr = os.fdopen(os.dup(saved), "w", buffering=1, encoding="utf-8", errors="replace")
         yield
     finally:
         sys.stderr.flush()
+        sys.stderr = ours
         os.dup2(saved, 2)
         os.close(saved)
 
@@ -69,5 +74,6 @@ def start_keras(verbose: bool) -> None:
     if not verbose:
         import logging
 
-        for name in ("tensorflow", "absl"):
-            logging.getLogger(name).setLevel(logging.ERROR)
+        for name in ("tensorflow", "absl", "tf2onnx", "jax", "huggingface_hub"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        warnings.simplefilter("ignore")

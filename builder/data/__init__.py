@@ -27,7 +27,7 @@ def read_source(config: Config, progress: Progress = SILENT, *, download: bool =
     source, decoder = config.data.source, Decoder.of(config)
     path = Path(source)
     if source == ARRAYS:
-        raise MissingDataError("this run was trained on arrays; pass them as `dataset=`, or give --data")
+        raise MissingDataError("this run was trained on arrays; pass them as `data=`, or give --data")
     if path.is_absolute() and not path.exists():
         raise MissingDataError(f"{path}: no such folder or file; --data says where the data is")
     if path.is_absolute() and path.is_file():

@@ -92,5 +92,10 @@ class Dataset:
         return self.train.collection.classes
 
     @property
+    def fingerprint(self) -> str:
+        collection = self.train.collection
+        return Split(collection, np.arange(len(collection.targets))).fingerprint
+
+    @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "validation": self.validation, "test": self.test}

@@ -3,18 +3,26 @@
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
 import keras
 
 from builder.data import Dataset, load_dataset
-from builder.errors import CheckError, InputError
+from builder.errors import CheckError, InputError, MissingDataError
+from builder.export.card import Card
+from builder.export.formats import FORMATS, implementation, open_export
+from builder.export.verify import INT8_POINTS, sample_photographs, verify
 from builder.files import scratch_folder
+from builder.progress import SILENT, Progress
 from builder.record import Export
-from builder.runs import SAVED_MODELS, Run
+from builder.runs import Run
+from builder.trained import keras_predictor, trained_model
 
 VERIFICATION_IMAGES = 256
+CALIBRATION_IMAGES = 500
+INT8_VALIDATION_IMAGES = 10_000
 
 
 def has_tensorflow() -> bool:
@@ -25,33 +33,79 @@ def has_tensorflow() -> bool:
     return True
 
 
-def export(run: Run, format: str = "savedmodel", *, dataset: Dataset | None = None) -> Export:
+def export(
+    run: Run,
+    format: str = "savedmodel",
+    *,
+    data: Path | str | Dataset | None = None,
+    out: Path | None = None,
+    max_loss: float | None = None,
+    progress: Progress = SILENT,
+) -> Export:
+    """Writes, verifies and publishes. An export that is there already is verified again, not replaced."""
     run.require_trained()
+    is_int8 = format == "litert-int8"
+    if max_loss is not None and not is_int8:
+        raise InputError("--max-loss is for --format litert-int8; float exports have to match")
+    if out is not None and format != "savedmodel":
+        raise InputError(f"--out is for --format savedmodel; {format} goes into the run's folder")
     if keras.backend.backend() != "tensorflow":
-        return _export_under_tensorflow(run, format)
-    from builder.export import savedmodel
-    from builder.export.verify import verify
-    from builder.trained import keras_predictor, trained_model
+        options = {"--data": None if isinstance(data, Dataset) else data, "--out": out, "--max-loss": max_loss}
+        return _export_under_tensorflow(run, format, options)
+    from builder.export import publishing
 
-    sample = (dataset or load_dataset(run.config)).validation.sample(VERIFICATION_IMAGES)
+    writer, dataset = implementation(format), _dataset(run, data, is_int8, progress)
     with run.held(), keras.device("cpu:0"), scratch_folder(run.folder) as scratch:
-        model = trained_model(run)
-        draft = scratch / "model"
-        savedmodel.write(model, run.config.task, run.record.data.classes, draft)
-        result = verify(keras_predictor(run, model), savedmodel.load(draft), sample, draft)
-        target = run.folder.resolve().parents[2] / SAVED_MODELS / run.config.name / run.folder.name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.rename(target)
-        result.path = os.path.relpath(target, run.folder.resolve())
+        model, card = trained_model(run), Card.of(run)
+        draft, target = scratch / FORMATS[format].file, run.folder / "exports" / FORMATS[format].file
+        if format == "savedmodel":
+            published = publishing.find_saved_model(serving := publishing.serving_folder(run, out), card)
+        else:
+            published = target if target.exists() else None
+        if not published:
+            calibration = {"calibration": dataset.train.sample(CALIBRATION_IMAGES)} if is_int8 and dataset else {}
+            writer.write(model, card, draft, **calibration)
+
+        count = INT8_VALIDATION_IMAGES if is_int8 else VERIFICATION_IMAGES
+        images = dataset.validation.sample(count) if dataset else sample_photographs(card.decoder)
+        most_points = (INT8_POINTS if max_loss is None else max_loss) if is_int8 else None
+        path = published or draft
+        try:
+            reloaded, _ = open_export(path)
+        except InputError as error:
+            raise CheckError(f"the export does not load in its own runtime: {error}") from None
+        result = verify(keras_predictor(run, model), reloaded, images, path, most_points)
+
+        if not published and format == "savedmodel":
+            path = publishing.publish_saved_model(draft, serving, run)
+        elif not published:
+            path = publishing.publish_file(draft, target)
+        result.path = Path(os.path.relpath(path, run.folder)).as_posix()
         run.record.exports[format] = result
         run.save()
     return result
 
 
-def _export_under_tensorflow(run: Run, format: str) -> Export:
+def _dataset(run: Run, data: Path | str | Dataset | None, is_needed: bool, progress: Progress) -> Dataset | None:
+    if isinstance(data, Dataset):
+        return data
+    try:
+        return load_dataset(run.config_with(data), progress, download=is_needed or data is not None)
+    except MissingDataError as error:
+        if is_needed or data is not None:
+            raise
+        progress.note(f"Verifying on sample photographs, as the run's data is not here ({error})")
+        return None
+
+
+def _export_under_tensorflow(run: Run, format: str, options: Mapping[str, object]) -> Export:
     """A graph exported under JAX is tied to one platform, and a process cannot change its backend."""
-    command = [sys.executable, "-m", "builder", "export", "--format", format, str(Path(run.folder).absolute())]
-    result = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-m", "builder", "export", f"--format={format}", str(run.folder.absolute())]
+    command += [f"{option}={value}" for option, value in options.items() if value is not None]
+    # The export needs no GPU, and JAX is holding its memory.
+    result = subprocess.run(
+        command, capture_output=True, encoding="utf-8", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
     if result.returncode:
         raise (InputError if result.returncode == InputError.exit_status else CheckError)(result.stderr.strip())
     run.record = Run.open(run.folder).record

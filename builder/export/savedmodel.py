@@ -1,6 +1,6 @@
 """The SavedModel: raw pixels in, probabilities and a label out, with TensorFlow alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +8,50 @@ import keras
 import tensorflow as tf
 
 from builder.data.dataset import Array, Images
+from builder.export.card import CARD_NAME, Card
 from builder.scores import THRESHOLD
 
+EXTRA_ASSETS = "assets.extra"  # TensorFlow's place for files that the graph does not read
 
-def write(model: keras.Model, task: str, classes: Sequence[str], path: Path) -> None:
+
+def output_name(card: Card) -> str:
+    return "values" if card.task == "regression" else "probabilities"
+
+
+def image_spec(card: Card) -> Any:
+    return tf.TensorSpec((None, *card.input), tf.uint8, name="image")
+
+
+def serving_function(model: keras.Model, card: Card, *, with_label: bool) -> Callable[[Any], dict[str, Any]]:
     def serve(image: Any) -> dict[str, Any]:
         outputs = model(tf.cast(image, tf.float32), training=False)
-        if task in ("regression", "multilabel"):
-            return {"values" if task == "regression" else "probabilities": outputs}
-        chosen = tf.cast(outputs[:, 0] > THRESHOLD, tf.int64) if task == "binary" else tf.argmax(outputs, axis=-1)
-        return {"probabilities": outputs, "label": tf.gather(list(classes), chosen)}
+        results = {output_name(card): outputs}
+        if with_label and card.task == "binary":
+            results["label"] = tf.gather(list(card.classes), tf.cast(outputs[:, 0] > THRESHOLD, tf.int64))
+        elif with_label and card.task == "multiclass":
+            results["label"] = tf.gather(list(card.classes), tf.argmax(outputs, axis=-1))
+        return results
 
+    return serve
+
+
+def write(model: keras.Model, card: Card, path: Path, *, with_label: bool = True) -> None:
     # tf.saved_model.save would write a file whose variables a server cannot find.
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serving_default", serve, [tf.TensorSpec(model.input.shape, tf.uint8, name="image")])
-    archive.write_out(str(path), verbose=False)
+    archive.add_endpoint("serving_default", serving_function(model, card, with_label=with_label), [image_spec(card)])
+    try:
+        archive.write_out(str(path), verbose=False)
+    except tf.errors.OpError as error:  # how TensorFlow reports a full disk
+        raise OSError(error.message) from None
+    (path / EXTRA_ASSETS).mkdir()
+    (path / EXTRA_ASSETS / CARD_NAME).write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
 
-def load(path: Path) -> Callable[[Images], Array]:
-    loaded = tf.saved_model.load(str(path))
+def read_card(path: Path) -> Card:
+    return Card.model_validate_json((path / EXTRA_ASSETS / CARD_NAME).read_bytes())
 
-    def call(images: Images) -> Any:
-        results = loaded.signatures["serving_default"](image=images)
-        return results["values" if "values" in results else "probabilities"].numpy()
 
-    return call
+def load(path: Path) -> tuple[Callable[[Images], Array], Card]:
+    card, loaded = read_card(path), tf.saved_model.load(str(path))
+    return lambda images: loaded.signatures["serving_default"](image=images)[output_name(card)].numpy(), card

@@ -2,42 +2,85 @@
 
 import statistics
 import time
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_sample_images
 
-from builder.data.dataset import Array, Images, Split
+from builder.data.dataset import Array, Collection, Images, Split
+from builder.data.images import Decoder
 from builder.errors import CheckError
 from builder.predictor import Predictor
 from builder.record import Export
+from builder.scores import THRESHOLD, chosen_classes, score
+from builder.training.devices import processor_name
 
-TOLERANCE = 1e-4
+TOLERANCE = 1e-4  # of a probability; for regression, of each value's largest size
+INT8_POINTS = 2.0
 LATENCY_CALLS = 21
+SAMPLE_CROPS = 64
 
 
-def verify(trained: Predictor, exported: Callable[[Images], Array], sample: Split, path: Path) -> Export:
-    expected, found = trained.outputs(sample), replace(trained, call=exported).outputs(sample)
-    difference = float(np.abs(found - expected).max())
-    if not difference <= TOLERANCE:  # so that NaN fails too
+def verify(trained: Predictor, exported: Predictor, images: Split, path: Path, most_points: float | None) -> Export:
+    """`most_points` is what a quantised export may lose of its score. Without it, the outputs have to match."""
+    expected, found = trained.outputs(images), exported.outputs(images)
+    differences = np.abs(found - expected)
+    lost = None
+    if most_points is not None and np.isfinite(found).all():
+        name, lost = _points_lost(trained, images, expected, found)
+        if lost > most_points:
+            raise CheckError(
+                f"int8 loses {lost:.2f} points of {name} on {len(images):,} validation images, over the limit of "
+                f"{most_points:g}, so it was not published; use --format litert, or accept more with --max-loss"
+            )
+    elif not np.all(differences <= TOLERANCE * (np.abs(expected).max(0) if trained.task == "regression" else 1)):
         raise CheckError(
-            f"the export differs from the trained model by {difference:.2g}, over {TOLERANCE:g}; it was not published"
+            f"the export differs from the trained model by {differences.max():.2g}, over the tolerance of "
+            f"{TOLERANCE:g}, so it was not published"
         )
     return Export(
         path=str(path),
-        bytes=sum(file.stat().st_size for file in path.rglob("*") if file.is_file()),
-        images=len(sample),
-        max_difference=difference,
-        agreement=float(np.mean(found.argmax(1) == expected.argmax(1))),
-        latency_ms=_latency_ms(exported, sample.images(slice(1))),
+        bytes=sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()),
+        images=len(images),
+        max_difference=differences.max(),
+        agreement=_agreement(trained.task, expected, found),
+        points_lost=lost,
+        latency_ms=_latency_ms(exported, images.images(slice(1))),
+        processor=processor_name(),
     )
 
 
-def _latency_ms(call: Callable[[Images], Array], image: Images) -> float:
+def _points_lost(trained: Predictor, images: Split, expected: Array, found: Array) -> tuple[str, float]:
+    targets = trained.targets_by_name(images)
+    before, after = (score(trained.task, outputs, targets, trained.classes).overall for outputs in (expected, found))
+    name = next((name for name in ("balanced_accuracy", "accuracy", "f1", "r2") if name in before), None)
+    if name is None:
+        raise CheckError("the validation targets are all the same, so int8 cannot be judged on them")
+    names = [name, "accuracy"] if "accuracy" in before else [name]
+    return max(((name, 100 * (before[name] - after[name])) for name in names), key=lambda loss: loss[1])
+
+
+def _agreement(task: str, expected: Array, found: Array) -> float | None:
+    if task == "regression":
+        return None
+    if task == "multilabel":
+        return float(np.mean(np.all((expected > THRESHOLD) == (found > THRESHOLD), axis=1)))
+    return float(np.mean(chosen_classes(expected) == chosen_classes(found)))
+
+
+def _latency_ms(exported: Predictor, image: Images) -> float:
     seconds = []
     for _ in range(LATENCY_CALLS):
         started = time.perf_counter()
-        call(image)
+        exported.call(image)
         seconds.append(time.perf_counter() - started)
     return 1000 * statistics.median(seconds)
+
+
+def sample_photographs(decoder: Decoder) -> Split:
+    """Real pictures for a run whose data is elsewhere: crops of the two photographs in scikit-learn."""
+    photographs, random = load_sample_images().images, np.random.default_rng(0)
+    corners = random.integers(300, size=(SAMPLE_CROPS, 2))
+    crops = [photographs[i % 2][top : top + 120, left : left + 120] for i, (top, left) in enumerate(corners)]
+    images, rows = np.stack([decoder.from_array(crop).pixels for crop in crops]), np.arange(SAMPLE_CROPS)
+    return Split(Collection(images, rows.astype(np.uint64), rows, (), {}), rows)

@@ -49,7 +49,7 @@ def load_config(
     values = plain(document) | {"origin": Origin(document)}
     for name, key in PATH_KEYS:
         if isinstance(section := document.get(name), Table) and isinstance(source := section.get(key), Text):
-            values[name][key] = _anchored(source)
+            values[name][key] = anchored(source, source.place.folder)
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -87,10 +87,9 @@ def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
             )
 
 
-def _anchored(source: Text) -> str:
-    """A path is made absolute, from the file that has it. The name of a data set or of weights stays as it is."""
+def anchored(source: str, folder: Path) -> str:
+    """A path is made absolute, from `folder`. The name of a data set or of weights stays as it is."""
     text = source.replace("\\", "/")
-    folder = source.place.folder
     if not text or (DATA_SET_NAME.fullmatch(text) and not (folder / text.split("/")[0]).exists()):
         return text.lower()
     return str((folder / Path(text).expanduser()).resolve())

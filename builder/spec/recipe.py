@@ -118,6 +118,8 @@ class Train(Section):
     )
     weight_decay: Annotated[float, Field(ge=0)] = 0
     label_smoothing: Share = 0
+    patience: Count | None = Field(None, description="Stop after this many epochs without a better score.")
+    tensorboard: bool = False
     class_weights: Annotated[Literal["none", "balanced"], AnyCase] = "none"
     start_from: str | None = Field(None, min_length=1, description="A run, or timm weights, for the model's body.")
     freeze_body: bool = Field(False, description="Train only the head.")

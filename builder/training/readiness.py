@@ -9,7 +9,7 @@ import psutil
 
 from builder import limits
 from builder.data.dataset import Dataset
-from builder.errors import CheckError, InputError
+from builder.errors import CheckError, InputError, require_extra
 from builder.plan import Plan, make_plan
 from builder.plan.size import bytes_text, refuse_oversized
 from builder.record import Device
@@ -31,6 +31,8 @@ def require_trainable(plan: Plan) -> None:
     if config.head is None:
         raise config.error("head", "training needs a head; add `head: {pool: avg}`")
     refuse_oversized(plan)
+    if config.train.tensorboard:
+        require_extra("tensorboard", "tensorboard")
     problems = []
     for node in plan.layers:
         if node.activation == "step" or (isinstance(node.operation, Activation) and node.operation.type == "step"):

@@ -26,6 +26,7 @@ from builder.training.feed import Feed
 from builder.training.losses import objective_for
 from builder.training.schedules import Length, rate_factors
 from builder.training.starting import load_body
+from builder.training.tensorboard import epoch_logger
 
 WHITENING_PIXELS = 5_000 * 32 * 32
 MOST_EPOCH_LINES = 30
@@ -66,14 +67,19 @@ class Trainer:
         exists = run.checkpoint_file.exists()
         checkpoint = Checkpoint.load(run.checkpoint_file, first) if exists else Checkpoint(first, first)
         epochs, _, steps = self.length
-        with progress.task("Training", epochs * steps, len(checkpoint.history) * steps) as advance:
+        done = len(checkpoint.history) * steps
+        with progress.task("Training", epochs * steps, done) as advance, epoch_logger(run) as log:
             while (epoch := len(checkpoint.history) + 1) <= epochs:
+                if self.recipe.patience and len(checkpoint.history) - checkpoint.best_epoch >= self.recipe.patience:
+                    progress.note(f"Stopped early: no epoch has been better than epoch {checkpoint.best_epoch}")
+                    break
                 row = self._epoch(checkpoint, advance)
                 checkpoint.history.append(row)
                 if epoch == 1 or _merit(row) > _merit(checkpoint.history[checkpoint.best_epoch - 1]):
                     checkpoint.best, checkpoint.best_epoch = checkpoint.state, epoch
                 checkpoint.save(run.checkpoint_file)
                 run.write_history(checkpoint.history)
+                log(row)
                 if epoch % math.ceil(epochs / MOST_EPOCH_LINES) == 0 or epoch == epochs:
                     progress.note(_epoch_line(row, epochs))
         run.write_history(checkpoint.history)  # in case a crash came between the last checkpoint and its row

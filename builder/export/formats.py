@@ -1,0 +1,50 @@
+"""The formats by name, and opening an export of any of them."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from builder.errors import InputError, require_extra, suggest
+from builder.export.card import Card
+from builder.predictor import Predictor
+
+BATCH_PIXELS = 250 * 32 * 32
+
+
+class Format(NamedTuple):
+    module: str  # of this package, and the extra that it needs
+    file: str
+    libraries: tuple[str, ...] = ()
+
+
+FORMATS = {
+    "savedmodel": Format("savedmodel", "saved_model"),
+    "litert": Format("litert", "model.tflite", ("ai_edge_litert",)),
+    "litert-int8": Format("litert", "model-int8.tflite", ("ai_edge_litert",)),
+    "onnx": Format("onnx", "model.onnx", ("tf2onnx", "onnxruntime")),
+}
+FORMAT_OF_ENDING = {".tflite": "litert", ".onnx": "onnx"}
+
+
+def implementation(format: str) -> ModuleType:
+    if format not in FORMATS:
+        raise InputError(f"--format: '{format}' is not known; {suggest(format, FORMATS)}")
+    module, _, libraries = FORMATS[format]
+    require_extra(module, *libraries)
+    return import_module(f"builder.export.{module}")
+
+
+def is_export(path: Path) -> bool:
+    return (path / "saved_model.pb").is_file() or (path.suffix.lower() in FORMAT_OF_ENDING and not path.is_dir())
+
+
+def open_export(path: Path) -> tuple[Predictor, Card]:
+    """Loads it in its own runtime."""
+    runtime = implementation("savedmodel" if path.is_dir() else FORMAT_OF_ENDING[path.suffix.lower()])
+    try:
+        call, card = runtime.load(path)
+    except Exception as error:  # each runtime has errors of its own
+        raise InputError(f"{path}: is missing, damaged, or not one of our exports: {str(error)[:300]}") from None
+    batch_size = max(1, BATCH_PIXELS // (card.input[0] * card.input[1]))
+    return Predictor(call, card.task, card.classes, card.decoder, batch_size), card

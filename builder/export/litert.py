@@ -1,0 +1,38 @@
+"""LiteRT, in float32 or int8. The class names are in a zip at the file's end, as LiteRT's own metadata is."""
+
+import sys
+import zipfile
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+from builder.data.dataset import Array, Images, Split
+from builder.export import savedmodel
+from builder.export.card import CARD_NAME, Card
+from builder.files import scratch_folder
+
+
+def write(model: keras.Model, card: Card, path: Path, *, calibration: Split | None = None) -> None:
+    """With `calibration` images, weights and activations are int8."""
+    with scratch_folder(path.parent) as scratch, redirect_stdout(sys.stderr):
+        savedmodel.write(model, card, scratch / "model", with_label=False)
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(scratch / "model"))
+        if calibration:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = lambda: ([image] for image in calibration.batches(1))
+        path.write_bytes(converter.convert())
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("labels.txt", "\n".join(card.classes) + "\n")
+        archive.writestr(CARD_NAME, card.model_dump_json())
+
+
+def load(path: Path) -> tuple[Callable[[Images], Array], Card]:
+    with zipfile.ZipFile(path) as archive:
+        card = Card.model_validate_json(archive.read(CARD_NAME))
+    serve = Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    return lambda images: serve(image=np.ascontiguousarray(images))[savedmodel.output_name(card)], card

@@ -1,0 +1,47 @@
+"""ONNX, with the class names in the model's metadata."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import onnx
+import onnxruntime
+import tensorflow as tf
+
+from builder.data.dataset import Array, Images
+from builder.errors import CheckError
+from builder.export.card import CARD_NAME, Card
+from builder.export.savedmodel import image_spec, serving_function
+
+OPSET = 17
+
+
+def write(model: keras.Model, card: Card, path: Path) -> None:
+    import tf2onnx
+
+    function = tf.function(serving_function(model, card, with_label=False))
+    converted, _ = tf2onnx.convert.from_function(function, [image_spec(card)], opset=OPSET)
+    _rewrite_erfc(converted.graph)
+    for node in converted.graph.node:  # tf2onnx leaves what it cannot convert in the graph
+        if not onnx.defs.has(node.op_type, node.domain):
+            raise CheckError(f"ONNX cannot express {node.op_type}, in {node.name}")
+    onnx.helper.set_model_props(converted, {CARD_NAME: card.model_dump_json()})
+    path.write_bytes(converted.SerializeToString())
+
+
+def _rewrite_erfc(graph: Any) -> None:
+    """TensorFlow's GELU uses erfc, and ONNX has only erf."""
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
+        if node.op_type == "Erfc":
+            result, one = node.output[0], f"{node.name}/one"
+            node.op_type, node.output[0] = "Erf", f"{node.name}/erf"
+            graph.initializer.append(onnx.helper.make_tensor(one, onnx.TensorProto.FLOAT, [], [1]))
+            graph.node.insert(index + 1, onnx.helper.make_node("Sub", [one, node.output[0]], [result]))
+
+
+def load(path: Path) -> tuple[Callable[[Images], Array], Card]:
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    card = Card.model_validate_json(session.get_modelmeta().custom_metadata_map[CARD_NAME])
+    return lambda images: session.run(None, {"image": images})[0], card
