@@ -4,10 +4,12 @@ import csv
 import json
 import os
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -21,6 +23,7 @@ from builder.spec import Config, dump_config, load_config
 
 RUNS, SAVED_MODELS = "runs", "saved_models"
 RECORD, CONFIG, HISTORY, SEEN = "run.json", "config.yaml", "history.csv", "seen.bin"
+TEST_RESULTS = "test.npz"
 
 
 @dataclass
@@ -57,6 +60,10 @@ class Run:
         return self.folder / "model.keras"
 
     @property
+    def report_file(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
     def checkpoint_file(self) -> Path:
         return self.folder / "checkpoint.npz"
 
@@ -78,6 +85,25 @@ class Run:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows({key: f"{value:.7g}" for key, value in row.items()} for row in rows)
+
+    def history(self) -> list[dict[str, float]]:
+        try:
+            with (self.folder / HISTORY).open(newline="") as file:
+                return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self.folder / HISTORY}: is damaged: {error}") from None
+
+    def write_test_results(self, results: dict[str, Any]) -> None:
+        with replacing(self.folder / TEST_RESULTS) as path:
+            np.savez_compressed(path, **results)
+
+    def test_results(self) -> dict[str, NDArray[Any]]:
+        """For each test image: `target`, `predicted`, `error` and, where one class is picked, `confidence`."""
+        try:
+            with np.load(self.folder / TEST_RESULTS, allow_pickle=False) as file:
+                return dict(file)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{self.folder / TEST_RESULTS}: is damaged: {error}") from None
 
     def write_seen(self, digests: NDArray[np.uint64]) -> None:
         with replacing(self.folder / SEEN) as path:

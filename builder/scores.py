@@ -23,6 +23,21 @@ def score(task: str, outputs: Array, targets: Array, classes: Sequence[str]) -> 
     return _tags(outputs, targets, classes) if task == "multilabel" else _classes(outputs, targets, classes)
 
 
+def image_results(task: str, outputs: Array, targets: Array) -> dict[str, Array]:
+    """What comparing two runs image by image needs."""
+    if task == "regression":
+        return {"target": targets, "predicted": outputs, "error": np.mean((outputs - targets) ** 2, 1, dtype=float)}
+    if task == "multilabel":
+        return {
+            "target": targets,
+            "predicted": outputs > THRESHOLD,
+            "error": np.mean((outputs > THRESHOLD) != targets, 1),
+        }
+    predicted = chosen_classes(outputs)
+    confidence = outputs.max(1) if task == "multiclass" else np.maximum(outputs, 1 - outputs)[:, 0]
+    return {"target": targets, "predicted": predicted, "error": predicted != targets, "confidence": confidence}
+
+
 def _classes(outputs: Array, targets: Array, classes: Sequence[str]) -> Scores:
     predicted, labels = chosen_classes(outputs), np.arange(len(classes))
     precision, recall, f1, counts = metrics.precision_recall_fscore_support(

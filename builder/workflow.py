@@ -14,13 +14,12 @@ import numpy as np
 from builder.data import Dataset, Split, load_dataset
 from builder.data.listing import some
 from builder.errors import InputError, Interrupted
-from builder.export import export, has_tensorflow
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
 from builder.progress import SILENT, Progress
 from builder.record import DataFacts, Record, Scores, SplitFacts
 from builder.runs import Run
-from builder.scores import score
+from builder.scores import image_results, score
 from builder.trained import keras_predictor
 from builder.training.devices import choose_device, running_on
 from builder.training.readiness import plan_for_data, require_room, require_trainable
@@ -58,7 +57,7 @@ def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT, *, dat
         run = Run.create(Path(out), plan.config, record)
         with _resumable(run):
             _train_and_test(run, trainer, progress)
-    return _exported(run, dataset, progress)
+    return _exported_and_reported(run, dataset, progress)
 
 
 def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str | Dataset | None = None) -> Run:
@@ -67,7 +66,7 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str 
     with _resumable(run):
         if run.record.status == "failed":
             raise InputError(f"{run.folder}: this run diverged, and would again; train anew with a lower rate")
-        if run.record.status == "trained" and run.saved_model and run.saved_model.exists():
+        if run.record.status == "trained" and run.report_file.exists() and run.saved_model and run.saved_model.exists():
             progress.note(f"{run.folder} is already finished")
             return run
         dataset = data if isinstance(data, Dataset) else load_dataset(run.config_with(data), progress)
@@ -86,7 +85,7 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str 
                 if not run.checkpoint_file.exists():
                     trainer.start_weights()
                 _train_and_test(run, trainer, progress)
-    return _exported(run, dataset, progress)
+    return _exported_and_reported(run, dataset, progress)
 
 
 @contextmanager
@@ -121,6 +120,8 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
 
     def scores(split: Split, augmented: bool = False) -> Scores:
         outputs = predictor.outputs(split, progress, augmented=augmented)
+        if split is dataset.test and not augmented:
+            run.write_test_results(image_results(predictor.task, outputs, split.targets))
         return score(predictor.task, outputs, split.targets, dataset.classes)
 
     record.validation, record.test = scores(dataset.validation), scores(dataset.test)
@@ -133,13 +134,20 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
     run.save()
 
 
-def _exported(run: Run, dataset: Dataset, progress: Progress) -> Run:
+def _exported_and_reported(run: Run, dataset: Dataset, progress: Progress) -> Run:
+    # Imported here, so that the first step does not wait for them.
+    from builder.export import export, has_tensorflow
+    from builder.report.comparison import compare
+    from builder.report.page import write_report
+
     with _naming_the_way_on(run):
         if has_tensorflow():
             export(run, "savedmodel", data=dataset)
         else:
             command = f"python -m builder export {shlex.quote(str(run.folder))}"
             progress.note(f"TensorFlow is not installed, so nothing was exported. Where it is, run: {command}")
+        with run.held():
+            write_report(compare([run]), run.report_file)
     return run
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from builder.data.arrays import read_arrays
-from builder.data.dataset import Collection, Dataset, Split
+from builder.data.dataset import Collection, Dataset, Images, Rows, Split
 from builder.data.folders import list_folder
 from builder.data.images import Decoder
 from builder.data.labels import list_labels
@@ -17,7 +17,16 @@ from builder.errors import InputError, MissingDataError
 from builder.progress import SILENT, Progress
 from builder.spec import Config
 
-__all__ = ["ARRAYS", "Collection", "Dataset", "Split", "from_arrays", "load_dataset", "read_source"]
+__all__ = [
+    "ARRAYS",
+    "Collection",
+    "Dataset",
+    "Split",
+    "from_arrays",
+    "load_dataset",
+    "read_source",
+    "stored_test_images",
+]
 
 ARRAYS = "arrays"  # the source that a run records when its data came from Python
 
@@ -67,3 +76,12 @@ def from_arrays(
     given = {"train": (images, labels), "validation": validation, "test": test}
     collection = read_arrays(config, {part: pair for part, pair in given.items() if pair is not None}, names)
     return split_collection(collection, config.data.model_copy(update={"source": ARRAYS}))
+
+
+def stored_test_images(config: Config, fingerprint: str, positions: Rows) -> Images | None:
+    """Some of a run's test images, if exactly that test set is on this machine."""
+    try:
+        test = load_dataset(config, download=False).test
+    except InputError:
+        return None
+    return test.images(positions) if test.fingerprint == fingerprint else None

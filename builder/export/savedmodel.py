@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import tensorflow as tf
@@ -22,9 +23,15 @@ def image_spec(card: Card) -> Any:
     return tf.TensorSpec((None, *card.input), tf.uint8, name="image")
 
 
+def _plain_convolution(layer: keras.layers.Conv2D, inputs: Any, kernel: Any) -> Any:
+    """Keras sends grouped convolutions through XLA, for their gradients' sake. ONNX and some servers have no XLA."""
+    return tf.nn.convolution(inputs, kernel, layer.strides, layer.padding.upper(), dilations=layer.dilation_rate)
+
+
 def serving_function(model: keras.Model, card: Card, *, with_label: bool) -> Callable[[Any], dict[str, Any]]:
     def serve(image: Any) -> dict[str, Any]:
-        outputs = model(tf.cast(image, tf.float32), training=False)
+        with mock.patch.object(keras.layers.Conv2D, "convolution_op", _plain_convolution):
+            outputs = model(tf.cast(image, tf.float32), training=False)
         results = {output_name(card): outputs}
         if with_label and card.task == "binary":
             results["label"] = tf.gather(list(card.classes), tf.cast(outputs[:, 0] > THRESHOLD, tf.int64))

@@ -1,11 +1,15 @@
 """Scores and finished runs, as data and as text."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from builder.plan.size import bytes_text
-from builder.record import Export, Scores
 from builder.report.text import labelled, table
-from builder.runs import Run
+
+if TYPE_CHECKING:  # comparing configs should not wait for NumPy
+    from builder.record import Export, Scores
+    from builder.runs import Run
 
 MOST_CLASSES_IN_MATRIX = 20
 MOST_CONFUSIONS = 15
@@ -69,7 +73,11 @@ def run_data(run: Run) -> dict[str, Any]:
     record = run.record
     scores = {"validation": record.validation, "test": record.test, "test_augmented": record.test_augmented}
     return (
-        {"run": str(run.folder), "saved_model": run.saved_model and str(run.saved_model)}
+        {
+            "run": str(run.folder),
+            "report": str(run.report_file),
+            "saved_model": run.saved_model and str(run.saved_model),
+        }
         | record.model_dump(mode="json")
         | {name: found and found.flat() for name, found in scores.items()}
     )
@@ -85,7 +93,7 @@ def run_text(run: Run) -> str:
     }
     if record.test_augmented:
         lines["Test, augmented"] = scores_line(record.test_augmented)
-    lines["Run"] = str(run.folder)
+    lines |= {"Run": str(run.folder), "Report": str(run.report_file)}
     if run.saved_model:
         lines |= {"SavedModel": str(run.saved_model), "Verified": export_line(record.exports["savedmodel"])}
     return labelled(lines)

@@ -15,21 +15,23 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, left: int = 1, width: int | None = None) -> str:
+def table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], *, left: int = 1, width: int | None = None, keys: int = 1
+) -> str:
     """The first `left` columns are text, the others figures.
 
-    No cell is ever cut. Columns that pass `width` go on in a further table, beside the first column again.
+    No cell is ever cut. Columns that pass `width` go on in a further table, beside the first `keys` again.
     """
     cells = [[printable(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    parts = [[0]]
-    for column in range(1, len(widths)):
+    parts = [list(range(keys))]
+    for column in range(keys, len(widths)):
         if (
             width
-            and len(parts[-1]) > 1
+            and len(parts[-1]) > keys
             and sum(widths[index] + len(GAP) for index in parts[-1]) + widths[column] > width
         ):
-            parts.append([0])
+            parts.append(list(range(keys)))
         parts[-1].append(column)
     cells.insert(1, ["─" * size for size in widths])
 

@@ -102,16 +102,16 @@ class Trainer:
         self._require_finite(done + 1, "weights", *state.weights, *state.others)  # ReLU can hide a NaN from the loss
         checkpoint.state = state
         validation_loss, scores = self._validate(state, done + 1)
-        name, value = scores.main
-        if self.recipe.class_weights == "balanced" and scores.confusion:
-            name, value = "balanced_accuracy", scores.overall.get("balanced_accuracy", value)
+        figures = dict([scores.main])
+        if self.recipe.class_weights == "balanced" and scores.confusion:  # it comes first, and so it decides
+            figures = {"balanced_accuracy": scores.overall.get("balanced_accuracy", scores.main[1])} | figures
         factor = rate_factors(self.recipe.schedule, np.array([done * steps]), self.length.steps)[0]
         return {
             "epoch": done + 1,
             "learning_rate": self.recipe.peak_rate * float(factor),
             "loss": float(state.loss_sum) / steps,
             "validation_loss": validation_loss,
-            f"validation_{name}": value,
+            **{f"validation_{name}": value for name, value in figures.items()},
             "seconds": time.perf_counter() - started,
         }
 

@@ -1,0 +1,213 @@
+"""Models and runs side by side: what is grouped, what is ranked, and what is kept apart."""
+
+import json
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from builder.plan import Plan, make_plan
+from builder.plan.outline import depth, stages
+
+if TYPE_CHECKING:
+    from builder.report.significance import PairedTest
+    from builder.runs import Run
+
+UNLISTED_SETTINGS = {"name", "description", "layers", "allow", "expect", "head.expect", "train.seed"}
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None  # the sample's standard deviation; None for one seed
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        return cls(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
+
+
+@dataclass(eq=False)
+class Entry:
+    """A model, with its runs if it has any: one for each seed."""
+
+    name: str
+    plan: Plan
+    runs: list["Run"] = field(default_factory=list)
+
+    @property
+    def score_name(self) -> str:
+        assert self.runs[0].record.validation
+        return self.runs[0].record.validation.main[0]
+
+    def score(self, split: str) -> Spread | None:
+        scores = [getattr(run.record, split) for run in self.runs]
+        return Spread.of([found.main[1] for found in scores]) if scores and all(scores) else None
+
+    @property
+    def merit(self) -> float:
+        validation = self.score("validation")
+        assert validation
+        return -validation.mean if self.score_name == "rmse" else validation.mean
+
+    @property
+    def hardware(self) -> str | None:
+        """None unless every run was trained on the same, from start to end."""
+        names = {device.name for run in self.runs for device in (run.record.device, *run.record.earlier_devices)}
+        return names.pop() if len(names) == 1 else None
+
+    @property
+    def seconds(self) -> float | None:
+        return statistics.fmean(run.record.train_seconds or 0 for run in self.runs) if self.hardware else None
+
+    @property
+    def exports(self) -> dict[str, dict[str, Any]]:
+        """Of each format, the first run's that has it."""
+        return {
+            format: export.model_dump(include={"bytes", "latency_ms", "processor"})
+            for run in reversed(self.runs)
+            for format, export in run.record.exports.items()
+        }
+
+    @cached_property
+    def figures(self) -> dict[str, int]:
+        plan = self.plan
+        return {
+            "params": plan.params,
+            "macs": plan.macs,
+            "receptive_field": max(plan.receptive_field),
+            "depth": depth(plan),
+            "weight_bytes": plan.weight_bytes,
+            "activation_bytes": plan.activation_bytes,
+        }
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        values = self.plan.config.model_dump(mode="json", exclude={"layers"})
+        values["train"]["learning_rate"] = self.plan.config.train.peak_rate
+        return dict(_flattened(values))
+
+
+@dataclass
+class Contest:
+    """Entries that were trained and tested on the same data, best validation score first."""
+
+    entries: list[Entry]
+
+    @property
+    def title(self) -> str:
+        data = self.entries[0].runs[0].record.data
+        source = data.source.replace("\\", "/").rpartition("/")[2]  # a shared report should not show a home folder
+        return f"{source}, {data.splits['test'].images:,} test images ({data.splits['test'].fingerprint[:6]})"
+
+    @cached_property
+    def tests(self) -> list["PairedTest"]:
+        """The leader against each other entry; or two seeds against each other, if that is all there is."""
+        from builder.report.significance import paired_test
+
+        leader, *others = self.entries
+        if not others and len(leader.runs) == 2:
+            first, second = leader.runs
+            return [paired_test((f"seed {first.record.seed}", f"seed {second.record.seed}"), [first], [second], 1)]
+        return [paired_test((leader.name, other.name), leader.runs, other.runs, len(others)) for other in others]
+
+
+@dataclass
+class Comparison:
+    entries: list[Entry]
+    notes: list[str]
+
+    @cached_property
+    def contests(self) -> list[Contest]:
+        groups: dict[object, list[Entry]] = {}
+        for entry in self.entries:
+            if entry.runs:
+                groups.setdefault(_data_of(entry.runs[0]), []).append(entry)
+        return [Contest(sorted(group, key=lambda entry: -entry.merit)) for group in groups.values()]
+
+    @cached_property
+    def differences(self) -> dict[str, list[Any]]:
+        """The settings in which the trained entries differ, with each one's value."""
+        trained = [entry for entry in self.entries if entry.runs]
+        keys = dict.fromkeys(key for entry in trained for key in entry.settings)
+        columns = {key: [entry.settings.get(key) for entry in trained] for key in keys}
+        return {key: values for key, values in columns.items() if any(value != values[0] for value in values)}
+
+    def data(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        places = {
+            entry: {"data": contest.title, "rank": rank}
+            for contest in self.contests
+            for rank, entry in enumerate(contest.entries, start=1)
+        }
+        first = self.entries[0].figures
+        models = []
+        for entry in self.entries:
+            change = {key: value / first[key] - 1 if first[key] else None for key, value in entry.figures.items()}
+            model: dict[str, Any] = {"name": entry.name, **entry.figures, "change": change}
+            if entry.runs:
+                model |= places[entry] | {"runs": [str(run.folder) for run in entry.runs], "score": entry.score_name}
+                for split in ("validation", "test", "test_augmented"):
+                    model[split] = (spread := entry.score(split)) and spread._asdict()
+                model |= {"train_seconds": entry.seconds, "hardware": entry.hardware, "exports": entry.exports}
+                model["settings"] = {key: entry.settings.get(key) for key in self.differences}
+            models.append(model | {"stages": [stage._asdict() for stage in stages(entry.plan)]})
+        tests = [test._asdict() for contest in self.contests for test in contest.tests]
+        return {"models": models, "tests": tests, "notes": self.notes}
+
+
+def compare(items: Iterable["Plan | Run"]) -> Comparison:
+    entries: dict[object, Entry] = {}
+    notes = []
+    for item in items:
+        if isinstance(item, Plan):
+            entries[len(entries)] = Entry(item.config.name, item)
+            continue
+        if item.record.status != "trained":
+            notes.append(
+                f"{item.folder} is left out, as it {'failed' if item.record.status == 'failed' else 'is unfinished'}."
+            )
+            continue
+        recipe = item.config.model_dump(exclude={"description": True, "train": {"seed"}, "data": {"source"}})
+        key = json.dumps([recipe, _data_of(item)])
+        if key not in entries:
+            entries[key] = Entry(item.config.name, make_plan(item.config))
+        runs = entries[key].runs
+        if twin := next((run for run in runs if run.record.seed == item.record.seed), None):
+            # Counting it would make the seeds look closer together than they are.
+            notes.append(f"{item.folder} is left out, as it repeats the config and seed of {twin.folder}.")
+        else:
+            runs.append(item)
+    comparison = Comparison(_named_apart(list(entries.values())), notes)
+    if len(comparison.contests) > 1:
+        notes.append("Runs on different data are not ranked against each other.")
+    if len({entry.hardware for entry in comparison.entries if entry.runs}) > 1:
+        notes.append("Times from different hardware are not comparable.")
+    return comparison
+
+
+def _data_of(run: "Run") -> tuple[str, ...]:
+    return run.config.task, run.record.data.fingerprint, run.record.data.splits["test"].fingerprint
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    shared = Counter(entry.name for entry in entries)
+    for entry in entries:
+        if shared[entry.name] > 1 and entry.runs:
+            entry.name += f"/{entry.runs[0].folder.resolve().name}"
+    seen: Counter[str] = Counter()
+    for entry in entries:
+        seen[entry.name] += 1
+        if seen[entry.name] > 1:
+            entry.name += f" ({seen[entry.name]})"
+    return entries
+
+
+def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if prefix + key in UNLISTED_SETTINGS:
+            continue
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, value

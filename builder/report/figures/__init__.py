@@ -1,0 +1,74 @@
+"""Matplotlib figures, in one style. None of them goes through pyplot, so none needs a screen."""
+
+import functools
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from builder.errors import InputError
+from builder.files import replacing
+from builder.report.text import printable
+
+INK, MUTED, RULE = "#1f2933", "#616e7c", "#d9dee4"
+STYLE: Any = {
+    "text.parse_math": False,  # a $ in a user's name is a dollar sign
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "builder",
+    "font.size": 9,
+    "text.color": INK,
+    "axes.titlesize": 10,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "grid.color": RULE,
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "image.interpolation": "nearest",
+    "savefig.dpi": 150,
+}
+ENDINGS = (".png", ".svg")
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def styled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @functools.wraps(function)
+    def in_style(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with matplotlib.rc_context(STYLE):
+            return function(*arguments, **options)
+
+    return in_style
+
+
+def label(text: str, longest: int = 28) -> str:
+    """A user's text, shortened in the middle, where names differ least."""
+    text = printable(text)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"
+
+
+@styled
+def rendered(figure: Figure, format: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=format, metadata={"Date": None} if format == "svg" else None)
+    return buffer.getvalue()
+
+
+def require_picture_name(path: Path) -> None:
+    if path.suffix.lower() not in ENDINGS:
+        raise InputError(f"{path}: a picture's name ends in {' or '.join(ENDINGS)}")
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    require_picture_name(path)
+    with replacing(path) as draft:
+        draft.write_bytes(rendered(figure, path.suffix.lower()[1:]))

@@ -1,0 +1,135 @@
+"""The HTML report: one file that opens offline."""
+
+import base64
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from builder.errors import InputError
+from builder.files import replacing
+from builder.plan import Plan
+from builder.report.comparison import Comparison, Contest
+from builder.report.figures import rendered
+from builder.report.figures.architecture import architecture_figure
+from builder.report.figures.charts import confusion_figure, costs_figure, curves_figure
+from builder.report.results import score_text, score_title
+from builder.report.tables import comparison_tables
+from builder.report.text import printable
+from builder.runs import Run
+
+MOST_DISPUTES = 24
+THUMBNAIL = 128
+CLASS_SCORES = {"accuracy": "recall", "f1": "average_precision", "rmse": "rmse"}
+
+# Gives a run's test images at these positions, or None where its data is not at hand.
+TestImages = Callable[[Run, np.ndarray], np.ndarray | None]
+
+
+def require_page_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: the report's name ends in .html")
+
+
+def write_report(comparison: Comparison, path: Path, test_images: TestImages = lambda run, positions: None) -> None:
+    require_page_name(path)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("builder.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        entries=comparison.entries,
+        notes=comparison.notes,
+        tables=list(comparison_tables(comparison)),
+        architectures=_architectures(comparison),
+        contests=[_contest(contest, test_images) for contest in comparison.contests],
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _embedded(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _figure(figure: Figure) -> str:
+    return _embedded(rendered(figure, "svg"), "svg+xml")
+
+
+def _architectures(comparison: Comparison) -> dict[str, str]:
+    plans: dict[str, Plan] = {}
+    for entry in comparison.entries:
+        if not any(_shape_of(entry.plan) == _shape_of(other) for other in plans.values()):
+            plans[entry.name] = entry.plan
+    try:
+        return {"picture": _figure(architecture_figure(plans))}
+    except InputError as error:  # too large to draw, which should not cost the user the rest
+        return {"excuse": str(error)}
+
+
+def _shape_of(plan: Plan) -> object:
+    return plan.config.input, plan.config.layers, plan.config.head
+
+
+def _contest(contest: Contest, test_images: TestImages) -> dict[str, Any]:
+    entries = contest.entries
+    classes = entries[0].runs[0].record.data.classes
+    tests = [[run.record.test for run in entry.runs if run.record.test] for entry in entries]
+    key = CLASS_SCORES[entries[0].score_name]
+    per_class = []
+    for name in classes:
+        if key in tests[0][0].per_class[name]:
+            values = [float(np.mean([scores.per_class[name][key] for scores in seeds])) for seeds in tests]
+            per_class.append(
+                (name, [(score_text(key, value), value, 0 if key == "rmse" else value) for value in values])
+            )
+    confusions = [
+        (entry.name, _figure(confusion_figure(entry.name, classes, np.sum([s.confusion for s in seeds], axis=0))))
+        for entry, seeds in zip(entries, tests, strict=True)
+        if seeds[0].confusion
+    ]
+    return {
+        "title": contest.title,
+        "names": [entry.name for entry in entries],
+        "curves": _figure(curves_figure(contest)),
+        "costs": _figure(costs_figure(contest)) if len(entries) > 1 else None,
+        "class_score": score_title(key),
+        "per_class": per_class,
+        "confusions": confusions,
+        "disputes": _disputes(contest, test_images) if confusions and len(entries) > 1 else None,
+    }
+
+
+def _disputes(contest: Contest, test_images: TestImages) -> dict[str, Any]:
+    """The test images on which the entries' first runs are most evenly and most confidently split."""
+    runs = [entry.runs[0] for entry in contest.entries]
+    classes, results = runs[0].record.data.classes, [run.test_results() for run in runs]
+    predicted, confidence = (np.array([result[key] for result in results]) for key in ("predicted", "confidence"))
+    largest_camp = (predicted[:, None] == predicted[None]).sum(0).max(0)
+    disputed = np.flatnonzero(largest_camp < len(runs))
+    chosen = disputed[np.lexsort((-confidence.min(0)[disputed], largest_camp[disputed]))[:MOST_DISPUTES]]
+    images = test_images(runs[0], chosen)
+    cases = []
+    for number, position in enumerate(chosen):
+        camps: dict[str, list[str]] = {}
+        for entry, label in zip(contest.entries, predicted[:, position], strict=True):
+            camps.setdefault(classes[label], []).append(entry.name)
+        picture = None if images is None else _thumbnail(images[number])
+        cases.append({"picture": picture, "truth": classes[results[0]["target"][position]], "camps": camps})
+    return {"count": f"{len(disputed):,}", "cases": cases, "has_pictures": images is not None}
+
+
+def _thumbnail(pixels: np.ndarray) -> str:
+    image, buffer = Image.fromarray(pixels if pixels.shape[-1] == 3 else pixels[..., 0]), io.BytesIO()
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.save(buffer, "PNG")
+    return _embedded(buffer.getvalue(), "png")

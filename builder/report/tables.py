@@ -1,0 +1,211 @@
+"""A comparison's tables, and their forms as terminal text, Markdown and CSV."""
+
+import csv
+import io
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from builder.plan.graph import shape_text
+from builder.plan.outline import stages
+from builder.plan.size import bytes_text
+from builder.report.comparison import Comparison, Contest, Entry, Spread
+from builder.report.predictions import spreadsheet_text
+from builder.report.results import score_text, score_title
+from builder.report.text import printable, table
+
+FIGURES = {
+    "params": "Parameters", "macs": "MACs", "receptive_field": "Field", "depth": "Depth",
+    "weight_bytes": "Weights", "activation_bytes": "Activations",
+}  # fmt: skip
+
+
+class Cell(NamedTuple):
+    text: str
+    order: float | str | None = None  # what to sort by; None where sorting would mislead
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[Cell]]
+    left: int = 1
+    remarks: tuple[str, ...] = ()
+
+
+def comparison_tables(comparison: Comparison) -> Iterator[Table]:
+    entries = comparison.entries
+    yield from map(_results, comparison.contests)
+    rows = [[_name(entry), *(_figure(key, value) for key, value in entry.figures.items())] for entry in entries]
+    yield Table("Architecture", ["Model", *FIGURES.values()], rows)
+    if len(entries) > 1:
+        first = entries[0].figures
+        rows = [
+            [_name(entry), *(_change(key, entry.figures[key], first[key]) for key in first)] for entry in entries[1:]
+        ]
+        yield Table(f"Against {entries[0].name}", ["Model", *FIGURES.values()], rows)
+    if comparison.differences:
+        yield _settings(comparison)
+    if any(entry.exports for entry in entries):
+        yield _exports(entries)
+    yield _stages(entries)
+
+
+def _name(entry: Entry) -> Cell:
+    return Cell(entry.name, entry.name)
+
+
+def _figure(key: str, value: int) -> Cell:
+    return Cell(bytes_text(value) if key.endswith("bytes") else f"{value:,}", value)
+
+
+def _change(key: str, value: int, first: int) -> Cell:
+    if value == first or key in ("receptive_field", "depth") or not first:
+        return Cell(f"{value - first:+,}" if value != first else "same", value)
+    if value >= 2 * first:
+        return Cell(f"{value / first:,.1f}×", value)
+    word = "more" if value > first else "less" if key.endswith("bytes") else "fewer"
+    return Cell(f"{abs(value / first - 1):.1%} {word}", value)
+
+
+def _score(name: str, spread: Spread | None) -> Cell:
+    if spread is None:
+        return Cell("", 0)
+    deviation = "" if spread.deviation is None else f" ± {score_text(name, spread.deviation).rstrip('%')}"
+    return Cell(score_text(name, spread.mean) + deviation, spread.mean)
+
+
+def _results(contest: Contest) -> Table:
+    entries, name = contest.entries, contest.entries[0].score_name
+    splits = {"validation": "Validation", "test": "Test"}
+    if any(entry.score("test_augmented") for entry in entries):
+        splits["test_augmented"] = "Test, augmented"
+    machines = _Machines([entry.hardware for entry in entries])
+    rows = [
+        [
+            Cell(f"{rank}. {entry.name}" if len(entries) > 1 else entry.name, rank),
+            Cell(str(len(entry.runs)), len(entry.runs)),
+            *(_score(name, entry.score(split)) for split in splits),
+            machines.cell(entry.seconds, "{:,.1f} s", entry.hardware),
+            _figure("params", entry.plan.params),
+        ]
+        for rank, entry in enumerate(entries, start=1)
+    ]
+    remarks = [test.sentence for test in contest.tests]
+    if len(entries) > 1:
+        remarks.insert(0, f"Ranked by validation {score_title(name)}.")
+    if any(len(entry.runs) > 1 for entry in entries):
+        remarks.append("± is the standard deviation over seeds.")
+    title = score_title(name)
+    headings = ["Model", "Seeds", *splits.values(), "Training", "Parameters"]
+    return Table(f"{title[0].upper()}{title[1:]} on {contest.title}", headings, rows, 1, (*remarks, *machines.key))
+
+
+class _Machines:
+    """Marks times with the hardware that they come from, where that is not all the same."""
+
+    def __init__(self, names: list[str | None]) -> None:
+        self.names = list(dict.fromkeys(filter(None, names)))
+
+    def cell(self, value: float | None, form: str, machine: str | None) -> Cell:
+        if value is None or machine is None:
+            return Cell("mixed hardware")
+        if len(self.names) == 1:
+            return Cell(form.format(value), value)
+        return Cell(f"{form.format(value)} [{self.names.index(machine) + 1}]")
+
+    @property
+    def key(self) -> list[str]:
+        if len(self.names) == 1:
+            return [f"Timed on {self.names[0]}."]
+        return [f"[{number}] {name}" for number, name in enumerate(self.names, start=1)]
+
+
+def _settings(comparison: Comparison) -> Table:
+    def text(key: str, value: Any) -> str:
+        if key in ("data.source", "train.start_from") and value:
+            return "/".join(re.split(r"[/\\]", value)[-2:])
+        return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    names = [entry.name for entry in comparison.entries if entry.runs]
+    rows = [
+        [Cell(key), *(Cell(text(key, value)) for value in values)] for key, values in comparison.differences.items()
+    ]
+    if len(names) <= len(rows):
+        return Table("Settings that differ", ["Setting", *names], rows)
+    columns = zip(map(Cell, names), *(row[1:] for row in rows), strict=True)
+    return Table("Settings that differ", ["Model", *comparison.differences], [list(row) for row in columns])
+
+
+def _exports(entries: list[Entry]) -> Table:
+    exports = [(entry, format, export) for entry in entries for format, export in entry.exports.items()]
+    machines = _Machines([export["processor"] for *_, export in exports])
+    rows = [
+        [
+            _name(entry),
+            Cell(format, format),
+            _figure("bytes", export["bytes"]),
+            machines.cell(export["latency_ms"], "{:,.2f} ms", export["processor"]),
+        ]
+        for entry, format, export in exports
+    ]
+    return Table("Exports", ["Model", "Format", "Size", "One image"], rows, 2, tuple(machines.key))
+
+
+def _stages(entries: list[Entry]) -> Table:
+    distinct = {entry.name: stages(entry.plan) for entry in entries}
+    firsts = {tuple(outline): name for name, outline in reversed(distinct.items())}
+    named = [(stage, name) for name, outline in distinct.items() if firsts[tuple(outline)] == name for stage in outline]
+    rows, previous = [], None
+    for stage, name in sorted(named, key=lambda pair: (pair[0].name == "head", len(pair[0].name), pair[0].name)):
+        label, previous = "" if stage.name == previous else stage.name, stage.name
+        texts = label, name, stage.layers, shape_text(stage.output), f"{stage.params:,}", f"{stage.macs:,}"
+        rows.append([Cell(text) for text in texts])
+    remarks = ("Models with the same stages as an earlier one are not repeated.",) * (len(firsts) < len(entries))
+    return Table("Stage by stage", ["Stage", "Model", "Layers", "Output", "Parameters", "MACs"], rows, 3, remarks)
+
+
+def comparison_text(comparison: Comparison, width: int) -> str:
+    def wrapped(lines: "list[str] | tuple[str, ...]") -> str:
+        return "\n".join(textwrap.fill(printable(line), width) for line in lines)
+
+    parts = []
+    for found in comparison_tables(comparison):
+        rows = [[cell.text for cell in row] for row in found.rows]
+        body = table(found.headings, rows, left=found.left, width=width, keys=min(found.left, 2))
+        parts += [f"{wrapped([found.title])}\n{body}", wrapped(found.remarks)]
+    return "\n\n".join(filter(None, [*parts, wrapped(comparison.notes)]))
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(text))
+
+    parts = []
+    for found in comparison_tables(comparison):
+        rule = [":--" if index < found.left else "--:" for index in range(len(found.headings))]
+        lines = [map(escaped, found.headings), rule, *([escaped(cell.text) for cell in row] for row in found.rows)]
+        parts += [f"### {escaped(found.title)}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+        parts += map(escaped, found.remarks)
+    return "\n\n".join([*parts, *map(escaped, comparison.notes)])
+
+
+def comparison_csv(comparison: Comparison) -> str:
+    """One row a model, with numbers unrounded."""
+
+    def flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, dict):
+            for inner, item in value.items():
+                yield from flat(item, f"{key}.{inner}".lstrip("."))
+        elif key != "stages" and value is not None:
+            text = " ".join(map(str, value)) if isinstance(value, list) else value
+            yield key, spreadsheet_text(text) if isinstance(text, str) else text
+
+    rows = [dict(flat(model, "")) for model in comparison.data()["models"]]
+    out = io.StringIO()
+    writer = csv.DictWriter(out, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return out.getvalue().rstrip("\n")

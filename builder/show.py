@@ -1,0 +1,161 @@
+"""What `show` draws, as Matplotlib figures. Only those that look into a trained model import Keras."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from builder.data import Split, load_dataset
+from builder.data.dataset import Array, Images
+from builder.data.images import Decoder, UnreadableError
+from builder.errors import InputError, suggest
+from builder.plan import Node, Plan, make_plan
+from builder.plan.graph import shape_text
+from builder.plan.outline import segments
+from builder.progress import SILENT, Progress
+from builder.report.figures import pictures
+from builder.report.figures.architecture import architecture_figure as architecture
+from builder.runs import Run
+from builder.spec import Config
+from builder.spec.layers import BaseConv
+
+__all__ = ["activations", "architecture", "channels", "data", "filters", "mistakes", "saliency"]
+
+IMAGES = 20
+MAPS_EACH, MAPS_ALONE, MOST_FILTERS = 32, 128, 256
+
+Picture = Path | str | int  # a file, or the number of a test image
+
+
+def data(plan: Plan, progress: Progress = SILENT) -> Figure:
+    from keras import ops
+
+    from builder.data.augment import POSITION, augmented, draw_epoch
+    from builder.training.starting import normalization
+
+    config, augment = plan.config, plan.config.data.augment
+    dataset = load_dataset(config, progress)
+    draws = draw_epoch(len(dataset.train), config.input, augment, config.train.seed, 0)[:IMAGES]
+    batch = Split(dataset.train.collection, dataset.train.rows[draws[:, POSITION]])
+    changed = augmented(batch.images(), draws, augment, normalization(config, dataset).mean)
+    used = augment.model_dump(include={"flip", "shift", "cutout"}, exclude_defaults=True)
+    title = ", ".join(f"{key} {value}" for key, value in used.items()) or "this config has none"
+    labels = [_target_text(target, dataset.classes) for target in batch.targets]
+    return pictures.batch_figure(batch.images(), ops.convert_to_numpy(changed), labels, f"With augmentation: {title}")
+
+
+def channels(model: Plan | Run, picture: Picture = 0, progress: Progress = SILENT) -> Figure:
+    if isinstance(model, Run):
+        normalize = model.record.data.normalize
+    else:
+        from builder.training.starting import normalization
+
+        normalize = normalization(model.config, load_dataset(model.config, progress))
+    return pictures.channels_figure(_image(model.config, picture, progress), normalize)
+
+
+def filters(run: Run) -> Figure:
+    from builder.trained import trained_model
+
+    first = next((node for node in make_plan(run.config).layers if isinstance(node.operation, BaseConv)), None)
+    if first is None:
+        raise InputError(f"{run.folder}: has no convolution, so no filters to show")
+    kernel = np.array(trained_model(run).get_layer(first.name).kernel.numpy())
+    if first.type == "depthwise":
+        kernel = kernel.reshape(*kernel.shape[:2], 1, -1)
+    title = f"{first.name}: {kernel.shape[-1]} filters of {shape_text(kernel.shape[:3])}"
+    title += f"; the first {MOST_FILTERS}" * (kernel.shape[-1] > MOST_FILTERS)
+    title += "; their first channel" * (kernel.shape[2] not in (1, 3))
+    return pictures.filters_figure(np.moveaxis(kernel, -1, 0)[:MOST_FILTERS], title)
+
+
+def activations(run: Run, picture: Picture = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
+    from builder.model.inside import feature_maps
+    from builder.trained import trained_model
+
+    maps = [node for node in make_plan(run.config).layers if len(node.output) == 3]
+    rich = [node for node in maps if node.activation != "none" and max(node.output[:2]) > 1] or maps
+    nodes = (
+        [_chosen(maps, layer, run)]
+        if layer or not maps
+        else list(dict.fromkeys([rich[0], rich[len(rich) // 2], rich[-1]]))
+    )
+    image = _image(run.config, picture, progress)
+    layers = {}
+    for node, found in zip(nodes, feature_maps(trained_model(run), nodes, image), strict=True):
+        liveliest = np.sort(np.argsort(-found.std((0, 1)), kind="stable")[: MAPS_ALONE if layer else MAPS_EACH])
+        part = f"; the {len(liveliest)} maps that vary most" * (len(liveliest) < node.output[2])
+        layers[f"{node.name}: {shape_text(node.output)}{part}"] = np.moveaxis(found[..., liveliest], -1, 0)
+    return pictures.activations_figure(image, layers)
+
+
+def saliency(run: Run, picture: Picture = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
+    from builder.model.inside import grad_cam
+    from builder.trained import trained_model
+    from builder.training.devices import backend
+
+    trunk = [part[-1] for part in segments(make_plan(run.config)) if len(part[-1].output) == 3]
+    node = _chosen([node for node in trunk if max(node.output[:2]) > 1], layer, run)
+    image, model, classes = _image(run.config, picture, progress), trained_model(run), run.record.data.classes
+    (outputs,) = model.predict_on_batch(image[None].astype(np.float32))
+    directions = np.eye(len(outputs), dtype=np.float32)
+    if run.config.task == "binary":
+        outputs, directions = np.array([1 - outputs[0], outputs[0]]), np.array([[-1], [1]], np.float32)
+    best = 0 if run.config.task == "regression" else int(outputs.argmax())
+    prediction = f"{classes[best]}: {outputs[best]:{'.4g' if run.config.task == 'regression' else '.1%'}}"
+    heat = grad_cam(model, node, image, directions[best], backend().gradients)
+    return pictures.saliency_figure(image, heat, prediction, node.name)
+
+
+def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
+    run.require_trained()
+    dataset, results, classes = load_dataset(run.config, progress), run.test_results(), run.record.data.classes
+    if dataset.test.fingerprint != run.record.data.splits["test"].fingerprint:
+        raise InputError(
+            f"{run.folder}: these are not the test images that it was scored on; give their place with --data"
+        )
+    wrong = np.flatnonzero(results["error"])
+    confidence = results.get("confidence")
+    worst = wrong[np.argsort(-(results["error"] if confidence is None else confidence)[wrong], kind="stable")[:IMAGES]]
+    targets = dataset.test.targets
+    lines = [
+        (
+            f"true: {_target_text(targets[index], classes)}",
+            f"predicted: {_target_text(results['predicted'][index], classes)}",
+            *([] if confidence is None else [f"{confidence[index]:.1%} sure"]),
+        )
+        for index in worst
+    ]
+    kind = "largest" if confidence is None else "most confident"
+    title = f"The {kind} of {len(wrong):,} errors" if len(wrong) else "No errors"
+    return pictures.mistakes_figure(dataset.test.images(worst), lines, f"{title} on {len(targets):,} test images")
+
+
+def _chosen(nodes: list[Node], name: str | None, run: Run) -> Node:
+    """The named one, or else the last."""
+    if not nodes:
+        raise InputError(f"{run.folder}: has no feature maps to show")
+    by_name = {node.name: node for node in nodes}
+    if name and name.lower() not in by_name:
+        raise InputError(f"--layer: '{name}' is not a feature map that can be shown; {suggest(name, by_name)}")
+    return by_name[name.lower()] if name else nodes[-1]
+
+
+def _image(config: Config, picture: Picture, progress: Progress) -> Images:
+    if isinstance(picture, int):
+        test = load_dataset(config, progress).test
+        if not 0 <= picture < len(test):
+            raise InputError(f"there are {len(test):,} test images, numbered from 0, so none is number {picture}")
+        return test.images(slice(picture, picture + 1))[0]  # type: ignore[no-any-return]
+    try:
+        return Decoder.of(config).from_file(picture).pixels
+    except UnreadableError as error:
+        raise InputError(f"{picture}: {error}") from None
+
+
+def _target_text(target: Array, classes: tuple[str, ...]) -> str:
+    if target.ndim == 0:
+        return classes[int(target)]
+    if target.dtype.kind == "f":
+        return ", ".join(f"{value:.4g}" for value in target)
+    return ", ".join(classes[index] for index in np.flatnonzero(target)) or "no tags"
