@@ -19,7 +19,7 @@ layers:
 
 def test_first_applies_to_the_first_copy_only():
     plan = plan_of(
-        BLOCKS + "  - widen: {base: 4, repeat: 3, first: {stride: 2}}\n  - widen: {base: 8, stride: 2, repeat: 2}"
+        BLOCKS + "  - widen: {base: 4, repeat: 3.0, first: {stride: 2}}\n  - widen: {base: 8, stride: 2, repeat: 2}"
     )
     assert [node.output for node in plan.layers] == [(4, 4, 8)] * 3 + [(2, 2, 16), (1, 1, 16)]
     assert [node.block for node in plan.layers] == [f"widen {number}" for number in range(1, 6)]

@@ -78,6 +78,11 @@ def test_a_config_can_opt_out_of_the_design_rules():
         (BASE + "train: {learning_rate: inf}", "should be a finite number"),
         (BASE + "train: {optimizer: {type: sgd, momentum: 0, nesterov: true}}", "no effect without momentum"),
         (BASE + "name: ../../elsewhere", "4: name: '../../elsewhere' names a folder"),
+        (BASE + "head: {dense: [1,024]}", "4: head.dense: in YAML a comma separates values"),
+        (BASE + "expect: {params: 1,184}", "in YAML a comma separates values"),
+        (BASE + "  - relu", "write `activation: relu`"),
+        (BASE + "head: {activation: tanh}", "`dense` has none"),
+        ("extends: resnet20\nblocks: {basci: [pool]}", "2: blocks.basci: this block is never called"),
         (BASE + "name: ..", "names a folder"),
     ],
 )
@@ -108,6 +113,19 @@ def test_another_optimizer_does_not_inherit_the_old_ones_rate(order):
     assert plan_of(text, "train.optimizer=adam").config.train.peak_rate == 0.002
     both = ["train.optimizer.type=adam", "train.learning_rate=0.01"][::order]
     assert plan_of(text, *both).config.train.peak_rate == 0.01
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_no_setting_undoes_another(order):
+    settings = ["train.min_steps=100", "train.epochs=2", "train.optimizer.momentum=0.5", "train.optimizer=sgd"]
+    train = plan_of(BASE + "train: {min_steps: 9}", *settings[::order]).config.train
+    assert (train.min_steps, train.epochs, train.optimizer.type, train.optimizer.momentum) == (100, 2, "sgd", 0.5)
+
+
+def test_set_reaches_into_short_forms():
+    plan = plan_of(BASE + "  - pool: 3", "layers.1.pool.stride=1", "description=run #2")
+    assert (plan.last.output, plan.config.description) == ((30, 30, 8), "run #2")
+    assert problems(BASE, "layers.0.pool.size=2") == ["--set: layers.0.pool.size: that layer is a conv, not a pool"]
 
 
 def test_paths_are_relative_to_where_they_are_written(tmp_path):

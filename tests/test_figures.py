@@ -84,6 +84,7 @@ def test_keras_agrees_on_every_shipped_config(cli, name):
 
 def test_the_zoo_in_python():
     assert {"mlp", "resnet50"} <= set(zoo.names())
+    assert zoo.summary("mlp")["receptive_field"] == 32
     assert zoo.load("lenet5").count_params() == 61_706
 
 
@@ -123,7 +124,7 @@ def test_the_committed_schema_is_current_and_accepts_every_config(cli):
 
 def test_new_starts_a_config_and_overwrites_nothing(cli):
     assert cli("new", "mine", "--from", "resnet56").status == 0
-    assert (zoo.summary("mine.yaml")["name"], zoo.summary("mine.yaml")["params"]) == ("mine", 857_082)
+    assert (zoo.summary("mine")["name"], zoo.summary("mine.yaml")["params"]) == ("mine", 857_082)
     assert cli("new", "elsewhere/variant", "--from", "mine.yaml").status == 0
     assert zoo.summary("elsewhere/variant.yaml")["params"] == 857_082
     precious = write("precious", "taken.yaml")

@@ -66,15 +66,14 @@ def nested(layers):
 
 
 heads = options(
-    {},
+    {"dense": st.lists(st.integers(1, 9), max_size=2)},
     pool=choice("flatten", "avg", "max"),
-    dense=st.lists(st.integers(1, 9), max_size=2),
     activation=activations,
     dropout=choice(0.5),
     outputs=st.integers(2, 9),
     bias=st.booleans(),
     logit_scale=choice(0.5),
-)
+).filter(lambda head: head["dense"] or "activation" not in head)
 
 
 @st.composite

@@ -33,8 +33,9 @@ def locate(model: str | Path) -> Path:
         return path
     if str(model).lower() in known:
         return known[str(model).lower()]
-    if (path / "config.yaml").is_file():  # a run
-        return path / "config.yaml"
+    for nearby in (path / "config.yaml", Path(f"{model}.yaml")):  # a run's, or one that `new` wrote
+        if nearby.is_file():
+            return nearby
     raise InputError(f"{model}: no such file or zoo model; {suggest(path.stem, known)}")
 
 

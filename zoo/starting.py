@@ -11,9 +11,9 @@ from builder.errors import InputError
 
 def start_config(name: str | Path, model: str | Path) -> Path:
     """Copies a zoo model to edit, or extends a file, whose relative paths a copy would break."""
-    zoo.plan(model)
     source = zoo.locate(model).resolve()
     path = Path(name) if Path(name).suffix.lower() in (".yaml", ".yml") else Path(f"{name}.yaml")
+    zoo.plan(model, [f"name={json.dumps(path.stem if Path(name).name else None, ensure_ascii=False)}"])
     if source.is_relative_to(zoo.CONFIGS.resolve()):
         body = source.read_text(encoding="utf-8").partition("\n")[2]  # the first line is its own launch command
     else:

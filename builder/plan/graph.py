@@ -129,8 +129,8 @@ class Plan:
 
     @property
     def receptive_field(self) -> Shape:
-        """That of the last feature map: a head always sees everything."""
-        maps = [node for node in (self.input, *self.layers) if len(node.output) == 3]
+        """That of the last feature map, as a head always sees everything; without a map, the head's."""
+        maps = [node for node in self.layers if len(node.output) == 3] or [self.last]
         return maps[-1].account.receptive_field
 
 

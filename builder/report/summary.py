@@ -128,7 +128,9 @@ def _totals(plan: Plan, width: int | None) -> str:
     totals = {
         "Parameters": f"{plan.params:,} ({plan.trainable_params:,} trainable, {others:,} other)",
         "MACs": f"{plan.macs:,} multiply-accumulates for one image",
-        "Receptive field": f"{shape_text(plan.receptive_field)} pixels, at the last feature map",
+        "Receptive field": f"{shape_text(plan.receptive_field)} pixels",
         "Memory": f"{weights} of weights, {activations} of activations an image (float32)",
     }
+    if plan.config.head and not plan.config.head.outputs and plan.config.task != "binary":
+        totals["Outputs"] = f"{plan.last.output[0]} assumed; in training the data decides, unless head.outputs does"
     return labelled(totals, width)

@@ -4,13 +4,17 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
+
+from pydantic import TypeAdapter, ValidationError
 
 from builder import limits
 from builder.errors import suggest
-from builder.spec.layers import KINDS
+from builder.spec.layers import KINDS, ActivationName
 from builder.spec.places import ConfigError, Items, Null, Origin, Place, Table, Text, Value
 
 PARAMETER = re.compile(r"\$([A-Za-z_]\w*)")
+_WHOLE_NUMBER = TypeAdapter(int)
 CALL_OPTIONS = ("repeat", "first", "expect")
 BELONGS_IN_HEAD = {"dense": "dense: [128]", "flatten": "pool: flatten"}
 
@@ -30,6 +34,21 @@ def _words(value: Value) -> Iterator[str]:
         yield from value if isinstance(value, Table) else ()
         for child in value.values() if isinstance(value, Table) else value:
             yield from _words(child)
+
+
+def whole_number(value: Value) -> int | None:
+    """Read as its field will be. What is no number is left for that field to report."""
+    try:
+        return _WHOLE_NUMBER.validate_python(str(value))
+    except ValidationError:
+        return None
+
+
+def options_of(kind: str, given: Value) -> Table:
+    """A copy of a layer's options, with a short form such as `dropout: 0.25` written out."""
+    is_size = kind == "pool" and (isinstance(given, Items) or (isinstance(given, Text) and given.isdecimal()))
+    key = "size" if is_size else KINDS[kind].shorthand
+    return Table(given if isinstance(given, Table) else {key: given}).at(given.place)
 
 
 class Expander:
@@ -104,14 +123,14 @@ class Expander:
             return self.call(kind, options, stack)
         if kind.lower() in BELONGS_IN_HEAD:
             return self.reject(options, f"this belongs in the head: `head: {{{BELONGS_IN_HEAD[kind.lower()]}}}`")
+        if kind.lower() in get_args(get_args(ActivationName)[0]):
+            return self.reject(options, f"write `activation: {kind}`; a conv already has relu unless it says otherwise")
         if kind.lower() not in KINDS:
             return self.reject(options, f"unknown layer '{kind}'; {suggest(kind, [*KINDS, *self.blocks])}")
         return self.built_in(kind.lower(), options, stack)
 
     def built_in(self, kind: str, given: Value, stack: tuple[str, ...]) -> Table:
-        if kind == "pool" and isinstance(given, Text) and given.isdecimal():
-            given = Table(size=given).at(given.place)
-        options = Table(given if isinstance(given, Table) else {KINDS[kind].shorthand: given}).at(given.place)
+        options = options_of(kind, given)
         for internal in sorted(options.keys() & {"kind", "origin"}):
             self.reject(options[internal], "unknown key; remove it")
         inner = (*stack, kind)
@@ -147,7 +166,7 @@ class Expander:
 
         shared = {key: options[key] for key in ("repeat", "expect") if key in options}
         repeat = shared.get("repeat", Text("1"))
-        count = int(repeat) if isinstance(repeat, Text) and re.fullmatch("[0-9]{1,18}", repeat) else 0
+        count = whole_number(repeat) or 0
         if not first or count < 2:
             return copies(arguments | first, **shared)
         del shared["repeat"]

@@ -56,6 +56,10 @@ class Head(Section):
     def _settings_suit_the_task(self) -> Self:
         if self.task != "regression" and (self.loss or self.output_activation):
             raise ValueError(f"loss and output_activation are for regression; {self.task} has its own")
+        if self.task == "multiclass" and self.outputs == 1:
+            raise ValueError("a softmax of one output is always 1; set task to binary or regression")
+        if self.activation != "relu" and not self.dense:
+            raise ValueError("activation is for the hidden layers, and `dense` has none; remove it")
         if self.task == "binary" and self.outputs not in (None, 1):
             raise ValueError(f"binary has one sigmoid output, not {self.outputs}; remove outputs")
         return self

@@ -1,5 +1,6 @@
 """YAML bytes to located values. Built from parser events, so limits apply before anything is expanded."""
 
+import re
 from pathlib import Path
 from typing import cast
 
@@ -8,6 +9,7 @@ import yaml
 from builder import limits
 from builder.spec.places import ConfigError, Items, Null, Place, Table, Text, Value
 
+THOUSANDS_COMMA = "in YAML a comma separates values; write a number such as 1,024 as 1024"
 NULL_SPELLINGS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -121,6 +123,8 @@ class _Reader:
     def items(self, place: Place, depth: int) -> Items:
         items = Items().at(place)
         while isinstance(event := next(self.events), yaml.NodeEvent):
+            if items and str(items[-1]).isdecimal() and re.fullmatch("0[0-9]{2}", getattr(event, "value", "")):
+                self.problems.append(self.place_of(event, place).problem(THOUSANDS_COMMA))
             items.append(self.value(event, self.place_of(event, place.child(len(items))), depth))
         return items
 

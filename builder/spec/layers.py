@@ -104,7 +104,8 @@ class BaseConv(BaseLayer):
     def _settings_go_together(self) -> Self:
         if max(self.stride) > 1 and max(self.dilation) > 1:
             raise ValueError("Keras cannot combine a stride with a dilation; set one of them to 1")
-        if self.pad_mode != "zero" and self.padding in ("valid", (0, 0)):
+        is_unpadded = self.padding in ("valid", (0, 0)) or (self.padding, self.kernel) == ("same", (1, 1))
+        if self.pad_mode != "zero" and is_unpadded:
             raise ValueError(f"pad_mode {self.pad_mode} has no effect without padding; add padding or remove it")
         if self.bias_epochs and not (self.frozen and self.has_bias):
             raise ValueError("bias_epochs needs a frozen layer with a bias; add `frozen: true` or remove it")

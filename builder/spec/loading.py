@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from builder.spec.blocks import Expander
+from builder.spec.blocks import Expander, whole_number
 from builder.spec.config import Config
 from builder.spec.messages import problems_in
-from builder.spec.overrides import apply_setting, apply_source, read_extended
+from builder.spec.overrides import apply_setting, apply_source, read_extended, setting_depth
 from builder.spec.places import ConfigError, Items, Origin, Table, Text, Value, plain
 
 PATH_KEYS = (("data", "source"), ("train", "start_from"))
@@ -37,7 +37,7 @@ def load_config(
     path = Path(path)
     problems: list[str] = []
     document = read_extended(path, catalogue or {}, problems)
-    for setting in settings:
+    for setting in sorted(settings, key=setting_depth):
         document = apply_setting(document, setting, problems)
     if data is not None:
         document = apply_source(document, str(data))
@@ -67,10 +67,12 @@ def _expand_layers(document: Table, problems: list[str]) -> None:
         return
     layers = document["layers"] = expander.layers(document["layers"])
     if isinstance(blocks, Table) and not problems:
+        # A parent's blocks may well go unused once its layers are replaced.
+        own_files = {layers.place.file, "--set", document.place.file if layers.place.line else ""}
         problems += [
             block.place.problem("this block is never called; call it in `layers` or remove it")
             for name, block in blocks.items()
-            if name not in expander.called and block.place.file == layers.place.file
+            if name not in expander.called and block.place.file in own_files
         ]
     allowed = document.get("allow")
     if not any(str(rule).lower() == "any_filters" for rule in (allowed if isinstance(allowed, Items) else [allowed])):
@@ -79,8 +81,7 @@ def _expand_layers(document: Table, problems: list[str]) -> None:
 
 def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
     for value in filters:
-        whole = re.fullmatch(r" *\+?([0-9]{1,10})(\.0*)? *", str(value).replace("_", ""))
-        if whole and (count := int(whole[1])).bit_count() > 1:
+        if (count := whole_number(value) or 0) > 0 and count.bit_count() > 1:
             below = 1 << (count.bit_length() - 1)
             yield value.place.problem(
                 f"{count} is not a power of two; use {below} or {2 * below}, or add `allow: [any_filters]`"

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from builder.errors import suggest
+from builder.spec.document import THOUSANDS_COMMA
 from builder.spec.fields import Section
 from builder.spec.places import Origin
 
@@ -47,6 +48,8 @@ def _reworded(details: ErrorDetails) -> str:
         return "is missing; add it"
     if kind == "extra_forbidden":
         *parents, key = map(str, details["loc"])
+        if key.isdecimal():
+            return THOUSANDS_COMMA
         hint = "put a space after the colon" if ":" in key else suggest(key, _keys_of(parents))
         return f"unknown key; {hint}"
     if kind == "value_error":

@@ -1,5 +1,6 @@
 """Laying one config over another: `extends` and `--set`. Nothing is changed in place, as aliases share values."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from builder import limits
 from builder.errors import suggest
+from builder.spec.blocks import options_of
 from builder.spec.document import read_file, read_value
 from builder.spec.layers import KINDS
 from builder.spec.places import ConfigError, Items, Null, Place, Table, Text, Value
@@ -74,13 +76,12 @@ def _merged(base: Table, changes: Table, section: str) -> Table:
 
 
 def _drop_what_depends_on(key: str, change: Value, train: Table) -> None:
-    if key in FLOORS:
-        train.pop(FLOORS[key], None)
+    stale = [FLOORS[key]] if key in FLOORS else []
     if key == "optimizer" and _changes_type(key, train.get(key), change):
-        # Rates belong to their optimizer: Muon's 0.1 would ruin Adam.
-        for name in ("learning_rate", "weight_decay"):
-            if name in train and train[name].place.line is not None:
-                del train[name]
+        stale = ["learning_rate", "weight_decay"]  # they belong to their optimizer: Muon's 0.1 would ruin Adam
+    for name in stale:
+        if name in train and train[name].place.line is not None:  # what --set gave stays
+            del train[name]
 
 
 def _changes_type(key: str, old: Value | None, new: Value) -> bool:
@@ -93,8 +94,16 @@ def _changes_type(key: str, old: Value | None, new: Value) -> bool:
 
 def _spelled_out(key: str, value: Value) -> Value:
     """`optimizer: sgd` as `optimizer: {type: sgd}`, and so for the other short forms."""
-    long_key = KINDS[key].shorthand if key in KINDS else "type" if key in DEFAULT_TYPES else None
-    return Table({long_key: value}).at(value.place) if long_key and isinstance(value, Text | Items) else value
+    if not isinstance(value, Text | Items):
+        return value
+    if key in KINDS:
+        return options_of(key, value)
+    return Table(type=value).at(value.place) if key in DEFAULT_TYPES else value
+
+
+def setting_depth(setting: str) -> int:
+    """Sections are set before what is in them, so that choosing an optimizer does not undo setting its momentum."""
+    return len(re.split(r"[.\[]", setting.partition("=")[0].removesuffix(".type")))
 
 
 def apply_setting(document: Table, setting: str, problems: list[str]) -> Table:
@@ -104,6 +113,10 @@ def apply_setting(document: Table, setting: str, problems: list[str]) -> Table:
     place = Place("--set", Path(), key=".".join(path))
     if not equals or not 0 < len(path) <= limits.YAML_DEPTH:
         raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
+    if path == ["extends"]:
+        raise ConfigError(place.problem("can be given only in a file; name that model in place of this one"))
+    if " #" in text and not text.startswith(("'", '"', "[", "{")):  # not a comment, on a command line
+        text = json.dumps(text, ensure_ascii=False)
     if path == ["train", "start_from"]:
         document = _with_new_head(document)
     changed = _with_value(document, path, read_value(os.fsencode(text), place, problems), "")
@@ -132,6 +145,11 @@ def _with_value(target: Value | None, path: list[str], value: Value, section: st
     if isinstance(target, Text) and target in KINDS and not section:
         target = Table({str(target): Null().at(target.place)}).at(target.place)
     table = target if isinstance(target, Table) else Table().at(value.place)
+    if rest and not section and len(table) == 1 and table.place.key:  # one entry of a list of layers
+        (kind,) = table
+        if step.lower() != kind.lower():
+            raise ConfigError(value.place.problem(f"that layer is a {kind}, not a {step}"))
+        step = kind
     if step in DEFAULT_TYPES and rest == ["type"]:
         rest = []
     if not rest:
