@@ -12,6 +12,7 @@ import zoo
 from builder.cli.terminal import start_keras
 from builder.data import Dataset, load_dataset
 from builder.plan import Plan
+from builder.training.schedules import run_length
 
 WARM_UP_SECONDS = 1
 _state: dict[str, Any] = {}
@@ -22,7 +23,6 @@ def ours(plan: Plan, dataset: Dataset, *, pipeline_only: bool = False) -> Iterat
     from keras import ops
 
     from builder.training.devices import choose_device
-    from builder.training.schedules import run_length
     from builder.training.trainer import Trainer
 
     length = run_length(plan.config.train, len(dataset.train))
@@ -48,7 +48,7 @@ def stock_keras(plan: Plan, dataset: Dataset) -> Iterator[int]:
 
     from builder.model.network import build_model
 
-    batch_size = plan.config.train.batch_size
+    batch_size = run_length(plan.config.train, len(dataset.train)).batch_size
     model = build_model(plan, dataset.train.measure())
     model.compile("sgd" if plan.config.train.optimizer.type == "sgd" else "adam", "sparse_categorical_crossentropy")
     sample = dataset.train.sample(batch_size * max(6, 4_000 // batch_size // (1 + plan.macs // 10**7)))
@@ -66,7 +66,8 @@ def stock_keras(plan: Plan, dataset: Dataset) -> Iterator[int]:
 def pytorch(plan: Plan, dataset: Dataset) -> Iterator[int]:
     from benchmarks.twin import training_steps
 
-    return (plan.config.train.batch_size for _ in training_steps(plan, dataset))
+    batch_size = run_length(plan.config.train, len(dataset.train)).batch_size
+    return (batch_size for _ in training_steps(plan, dataset, batch_size))
 
 
 WAYS: dict[str, Callable[[Plan, Dataset], Iterator[int]]] = {

@@ -38,7 +38,9 @@ def twin_seconds(device: str, folder: str) -> float:
 
     torch.backends.cudnn.benchmark = True
     run = Run.open(folder)
-    steps = training_steps(zoo.plan(folder), load_dataset(run.config), "cuda" if device == "gpu" else "cpu")
+    steps = training_steps(
+        zoo.plan(folder), load_dataset(run.config), run.record.batch_size, "cuda" if device == "gpu" else "cpu"
+    )
     ends = []
     for count in (5, run.record.epochs * run.record.steps_per_epoch):  # the first few warm it up
         for _ in range(count):

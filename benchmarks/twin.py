@@ -76,7 +76,7 @@ def _layer(node: Node) -> Any:
     raise NotImplementedError(f"the twin has no {node.type} layer")
 
 
-def training_steps(plan: Plan, dataset: Dataset, device: str = "cpu") -> Iterator[None]:
+def training_steps(plan: Plan, dataset: Dataset, batch_size: int, device: str = "cpu") -> Iterator[None]:
     """Does one step for each `next`, with the recipe's work in it. It is for timing, so it has no schedule."""
     train, augment = plan.config.train, plan.config.data.augment
     model = Twin(plan).to(device, memory_format=torch.channels_last)
@@ -90,7 +90,7 @@ def training_steps(plan: Plan, dataset: Dataset, device: str = "cpu") -> Iterato
     labels = torch.from_numpy(dataset.train.targets.astype(np.int64)).to(device)
     while True:
         order = torch.randperm(len(images), device=device)
-        for rows in order[: len(order) - len(order) % train.batch_size].split(train.batch_size):
+        for rows in order[: len(order) - len(order) % batch_size].split(batch_size):
             batch = _augmented(images[rows], augment).permute(0, 3, 1, 2) / 127.5 - 1
             with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
                 loss = functional.cross_entropy(model(batch), labels[rows], label_smoothing=train.label_smoothing)

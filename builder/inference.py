@@ -1,7 +1,7 @@
 """Using a trained model: scoring it on labelled images, and labelling new ones."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from builder.data import Collection, Dataset, Split, load_dataset, read_source
 from builder.data.dataset import Array
-from builder.data.images import UnreadableError
+from builder.data.images import Decoder, UnreadableError
 from builder.data.listing import PICTURE_NAME, files_under
 from builder.errors import InputError
 from builder.export.card import Card
@@ -19,20 +19,30 @@ from builder.progress import SILENT, Progress
 from builder.record import Scores
 from builder.runs import Run
 from builder.scores import THRESHOLD, score
-from builder.spec.loading import anchored
 from builder.trained import keras_predictor
 
+READING_SETTINGS = ("data.columns", "data.skip_unreadable")
 
-def evaluate(model: Run | Path | str, data: Path | str | Dataset | None = None, progress: Progress = SILENT) -> Scores:
+
+def evaluate(
+    model: Run | Path | str,
+    data: Path | str | Dataset | None = None,
+    progress: Progress = SILENT,
+    *,
+    settings: Sequence[str] = (),
+) -> Scores:
     """Scores a run or an export on the source's test images; where it has none, on all that the run has not seen."""
+    for setting in settings:
+        if not setting.startswith(READING_SETTINGS):
+            raise InputError(f"--set {setting}: a trained model takes only {' and '.join(READING_SETTINGS)}")
     predictor, origin = _opened(model)
     if isinstance(data, Dataset):
         split = data.test
     elif isinstance(origin, Run):
-        config = origin.config_with(data)
+        config = origin.config_with(data, settings)
         split = _images_to_score(read_source(config, progress), origin.seen(), progress)
     else:
-        split = _images_for_export(Path(str(model)), origin, data, progress)
+        split = _images_for_export(Path(str(model)), origin, data, settings, progress)
     return score(
         predictor.task, predictor.outputs(split, progress), predictor.targets_by_name(split), predictor.classes
     )
@@ -45,13 +55,15 @@ def _opened(model: Run | Path | str) -> tuple[Predictor, Run | Card]:
     return keras_predictor(run), run
 
 
-def _images_for_export(path: Path, card: Card, data: Path | str | None, progress: Progress) -> Split:
-    source = None if data is None else anchored(str(data), Path())
-    if card.public_data and source in (None, card.public_data.source):
-        return load_dataset(card.config(path, None), progress).test
-    if source is None:
+def _images_for_export(
+    path: Path, card: Card, data: Path | str | None, settings: Sequence[str], progress: Progress
+) -> Split:
+    if data is None and not card.public_data:
         raise InputError(f"{path}: an export does not say where its images are; give --data")
-    collection = read_source(card.config(path, source), progress)
+    config = card.config(path, data, settings)
+    if card.public_data and config.data.source == card.public_data.source:
+        return load_dataset(config, progress).test
+    collection = read_source(config, progress)
     if "test" not in collection.parts:
         progress.note("Scoring every image. Only the run knows which ones it was trained on")
     return _images_to_score(collection, np.array([], np.uint64), progress)
@@ -85,11 +97,22 @@ def predict(model: Run | Path | str, paths: Iterable[Path | str], top: int = 1) 
 
 def _picture_files(paths: list[Path]) -> Iterator[str]:
     for path in paths:
-        files = filter(PICTURE_NAME.search, files_under(path)) if path.is_dir() else iter([str(path)])
+        files = filter(_may_be_picture, files_under(path)) if path.is_dir() else iter([str(path)])
         if (first := next(files, None)) is None:
             raise InputError(f"{path}: has no images in it")
         yield first
         yield from files
+
+
+def _may_be_picture(file: str) -> bool:
+    """As in training, a picture counts whatever its name."""
+    if PICTURE_NAME.search(file):
+        return True
+    try:
+        Decoder((1, 1, 1), "stretch").from_file(file)
+    except UnreadableError:
+        return False
+    return True
 
 
 def _described(predictor: Predictor, outputs: Array, top: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +33,7 @@ class Run:
     record: Record
 
     @classmethod
-    def create(cls, out: Path, config: Config, record: Record) -> "Run":
+    def create(cls, out: Path, config: Config, record: Record, seen: NDArray[np.uint64]) -> "Run":
         """The folder appears whole, under a number that no run or SavedModel of this name has."""
         home, exports = out / RUNS / config.name, out / SAVED_MODELS / config.name
         (out / SAVED_MODELS).mkdir(parents=True, exist_ok=True)
@@ -41,6 +41,8 @@ class Run:
         with scratch_folder(home) as draft:
             with replacing(draft / CONFIG) as path:
                 path.write_text(dump_config(config), encoding="utf-8")
+            with replacing(draft / SEEN) as path:
+                path.write_bytes(seen.astype("<u8").tobytes())
             cls(draft, config, record).save()
             folder = claim(draft, home, max(numbers_in(home) + numbers_in(exports), default=0) + 1)
         return cls(folder, config, record)
@@ -72,9 +74,12 @@ class Run:
         export = self.record.exports.get("savedmodel")
         return Path(os.path.normpath(self.folder / export.path)) if export else None
 
-    def config_with(self, data: Path | str | None) -> Config:
+    def config_with(self, data: Path | str | None, settings: Sequence[str] = ()) -> Config:
         """The run's config, pointed at other data if that is given."""
-        return self.config if data is None else load_config(self.folder / CONFIG, data=data)
+        if data is None and not settings:
+            return self.config
+        no_columns = ["data.columns=[]"] if data is not None and not Path(data).is_file() else []
+        return load_config(self.folder / CONFIG, [*no_columns, *settings], data=data)
 
     def save(self) -> None:
         with replacing(self.folder / RECORD) as path:
@@ -104,10 +109,6 @@ class Run:
                 return dict(file)
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{self.folder / TEST_RESULTS}: is damaged: {error}") from None
-
-    def write_seen(self, digests: NDArray[np.uint64]) -> None:
-        with replacing(self.folder / SEEN) as path:
-            path.write_bytes(digests.astype("<u8").tobytes())
 
     def seen(self) -> NDArray[np.uint64]:
         """Hashes of the images that training saw, which an evaluation should leave out."""

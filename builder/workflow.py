@@ -9,7 +9,6 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 import keras
-import numpy as np
 
 from builder.data import Dataset, Split, load_dataset
 from builder.data.listing import some
@@ -20,11 +19,12 @@ from builder.progress import SILENT, Progress
 from builder.record import DataFacts, Record, Scores, SplitFacts
 from builder.runs import Run
 from builder.scores import image_results, score
+from builder.spec.recipe import Epochs
 from builder.trained import keras_predictor
 from builder.training.devices import choose_device, running_on
 from builder.training.readiness import plan_for_data, require_room, require_trainable
 from builder.training.schedules import Length, run_length
-from builder.training.starting import normalization
+from builder.training.starting import normalization, seen_images
 from builder.training.trainer import DivergedError, Trainer
 
 
@@ -54,7 +54,7 @@ def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT, *, dat
     with running_on(device, plan.config):
         trainer = Trainer(plan, dataset, normalize, length, device)
         trainer.start_weights()
-        run = Run.create(Path(out), plan.config, record)
+        run = Run.create(Path(out), plan.config, record, seen_images(plan.config, dataset, progress))
         with _resumable(run):
             _train_and_test(run, trainer, progress)
     return _exported_and_reported(run, dataset, progress)
@@ -127,7 +127,6 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
     record.validation, record.test = scores(dataset.validation), scores(dataset.test)
     if run.config.train.test_time_augmentation:
         record.test_augmented = scores(dataset.test, augmented=True)
-    run.write_seen(np.concatenate([dataset.train.digests, dataset.validation.digests]))
     record.best_epoch, record.first_call_seconds = checkpoint.best_epoch, checkpoint.first_call_seconds
     record.train_seconds = sum(row["seconds"] for row in checkpoint.history)
     record.epochs_trained, record.status = len(checkpoint.history), "trained"
@@ -152,7 +151,7 @@ def _exported_and_reported(run: Run, dataset: Dataset, progress: Progress) -> Ru
 
 
 def _announce(run: Run, trainer: Trainer, progress: Progress) -> None:
-    plan, length, recipe, data = trainer.plan, trainer.length, run.config.train, run.record.data
+    plan, length, epochs, data = trainer.plan, trainer.length, run.config.train.epochs, run.record.data
     sizes = ", ".join(f"{split.images:,} {name}" for name, split in data.splits.items())
     progress.note(
         f"Model   {run.config.name}: {plan.params:,} parameters; Keras agrees on all {len(plan.layers)} layers"
@@ -160,9 +159,7 @@ def _announce(run: Run, trainer: Trainer, progress: Progress) -> None:
     progress.note(f"Data    {data.source}: {sizes} images; {some(data.classes)}")
     progress.note(f"Device  {trainer.device}")
     line = f"Recipe  {length.epochs:,} epochs in batches of {length.batch_size:,}: {length.steps:,} steps"
-    if recipe.min_steps and (length.epochs, length.batch_size) != (recipe.epochs, recipe.batch_size):
-        line += f" (not {recipe.epochs} epochs in batches of {recipe.batch_size}, as min_steps is {recipe.min_steps:,})"
-    progress.note(line)
+    progress.note(line + (f", for at least {epochs.min_steps:,}" if isinstance(epochs, Epochs) else ""))
 
 
 def _facts(dataset: Dataset) -> dict[str, SplitFacts]:

@@ -9,11 +9,10 @@ data:
 
 train:
   start_from: timm/resnet18.a1_in1k
-  epochs: 3
+  epochs: {at_least: 3, min_steps: 100}
   batch_size: 32
-  min_steps: 100
   optimizer: adamw
-  learning_rate: 0.001
+  learning_rate: 0.003
   schedule: {type: linear, warmup: 0.1}
   weight_decay: 0.01
   label_smoothing: 0.1

@@ -30,10 +30,9 @@ data:
   augment: {flip: alternate, shift: 2}
 
 train:
-  epochs: 4
-  batch_size: 250
-  min_steps: 700      # on little data, smaller batches and then more epochs make up this many
-  min_batch_size: 32
+  # On little data, smaller batches and then more epochs make up the steps. A plain number is used as it is.
+  epochs: {at_least: 4, min_steps: 700}
+  batch_size: {at_most: 250, at_least: 32}
   optimizer: muon
   learning_rate: 0.1
   schedule: linear

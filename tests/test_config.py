@@ -80,6 +80,7 @@ def test_a_config_can_opt_out_of_the_design_rules():
         (BASE + "name: ../../elsewhere", "4: name: '../../elsewhere' names a folder"),
         (BASE + "head: {dense: [1,024]}", "4: head.dense: in YAML a comma separates values"),
         (BASE + "expect: {params: 1,184}", "in YAML a comma separates values"),
+        (BASE + "train: {epochs: {min_step: 5}}", "4: train.epochs.min_step: unknown key; did you mean 'min_steps'?"),
         (BASE + "  - relu", "write `activation: relu`"),
         (BASE + "head: {activation: tanh}", "`dense` has none"),
         ("extends: resnet20\nblocks: {basci: [pool]}", "2: blocks.basci: this block is never called"),
@@ -117,9 +118,9 @@ def test_another_optimizer_does_not_inherit_the_old_ones_rate(order):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_no_setting_undoes_another(order):
-    settings = ["train.min_steps=100", "train.epochs=2", "train.optimizer.momentum=0.5", "train.optimizer=sgd"]
-    train = plan_of(BASE + "train: {min_steps: 9}", *settings[::order]).config.train
-    assert (train.min_steps, train.epochs, train.optimizer.type, train.optimizer.momentum) == (100, 2, "sgd", 0.5)
+    settings = ["train.optimizer.momentum=0.5", "train.optimizer=sgd"]
+    train = plan_of(BASE, *settings[::order]).config.train
+    assert (train.optimizer.type, train.optimizer.momentum) == ("sgd", 0.5)
 
 
 def test_set_reaches_into_short_forms():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import zoo
 from builder.data import load_dataset, read_source
@@ -155,6 +155,7 @@ def test_a_class_may_be_called_train():
         (["."], "has no class folders"),
         (["train", "test"], "need class folders inside"),
         (["train/a", "val/a", "valid/a"], "both val and valid"),
+        (["car", "train/steam", "train/diesel"], "could be a split or a class"),
         (["test/a", "test/b"], "no train folder"),
         (["train/cat", "train/dog", "test/dgo"], "no training images of: dgo"),
         (["train/cat", "test/Cat"], "another spelling of"),
@@ -198,3 +199,29 @@ def test_models_with_different_inputs_get_the_same_splits():
     draw("photos/a", 20, "jpg")
     draw("photos/b", 20)
     assert load_dataset(config()).test.fingerprint == load_dataset(config("input=[2, 2, 3]")).test.fingerprint
+
+
+def test_split_names_inside_longer_names():
+    for folder in ("training_set/cats", "training_set/dogs", "SegTest/cats"):
+        draw(f"photos/{folder}", 10)
+    dataset = load_dataset(config())
+    assert (dataset.classes, sizes(dataset)) == (("cats", "dogs"), [18, 2, 10])
+
+
+@pytest.mark.parametrize("side", [16, 600])
+def test_a_copy_is_known_whatever_its_tags_or_mode(side):
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8))
+    tags = Image.Exif()
+    tags[0x010E] = "edited"
+    image.save("a.jpg"), image.save("b.jpg", exif=tags), image.save("c.png"), image.convert("RGBA").save("d.png")
+    image.rotate(90).save("e.jpg")
+    a, b, c, d, e = (DECODER.from_file(path).digest for path in sorted(Path().iterdir()))
+    assert a == b != c == d != e != a
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_as_pillow_turns_it(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    found = decoded(Image.fromarray(np.arange(48, dtype=np.uint8).reshape(4, 4, 3)), exif=exif)
+    np.testing.assert_array_equal(found, ImageOps.exif_transpose(Image.open("picture.png")))

@@ -36,6 +36,7 @@ def test_sheets_as_people_save_them(text):
     [
         "file,tags\na.png,sea;sky\nb.png,sky",
         'file,tags\na.png,"sky, sea"\nb.png,sky',
+        "file.name,tags\na.png,\"['sea', 'sky']\"\nb.png,['sky']",
         "file,tags\na.png,sea sky\nb.png,sky",
         "file,tag\na.png,sea\nb.png,sky\na.png,sky",
         "file;sea;sky\na.png;x;TRUE\nb.png;;1",
@@ -74,6 +75,7 @@ def test_a_first_row_with_a_misspelt_image_is_not_taken_for_a_header():
         ("file,x\na.png,cat\na.png,dog", "multiclass", ":3: x: line 2 gives this image another label"),
         ("file,x,y\na.png,cat,red", "multiclass", "any of x, y could be the class"),
         ('file,x\na.png,"cat\nb.png,dog\nc.png,dog', "multiclass", ":2: a quote opens here"),
+        ("file,x\na.png,N/A", "multilabel", ":2: x: 'N/A' is no tag"),
         ("file,x,y\na.png,1,3", "multilabel", ":2: y: '3' should be 1 or 0"),
         (b"file,x\na.png,caf\xe9", "multiclass", ":2: is not UTF-8 text; save it as 'CSV UTF-8'"),
         ("", "multiclass", "no row names an image"),

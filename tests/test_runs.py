@@ -127,7 +127,7 @@ def test_simultaneous_starts_share_no_number_and_decode_once(digits_run, tmp_pat
 
     def begin(_):
         assert cached(str(tmp_path), Decoder((2, 2, 1), "crop"), lambda: "", decode).images.sum() == 28
-        return int(Run.create(Path(), digits_run.config, digits_run.record).folder.name)
+        return int(Run.create(Path(), digits_run.config, digits_run.record, digits_run.seen()).folder.name)
 
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(begin, range(16))) == list(range(1, 17))

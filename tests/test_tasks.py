@@ -36,7 +36,7 @@ def train_and_serve(cli, task, images, labels, unseen, *settings):
         for number, (image, label) in enumerate(zip(images, labels, strict=True)):
             Image.fromarray(image).save(f"pictures/{number}.png")
             csv.writer(file).writerow([f"pictures/{number}.png", label])
-    settings = QUICK, f"input=[{images.shape[1]}, {images.shape[2]}, 1]", "train.min_steps=300", *settings
+    settings = QUICK, f"input=[{images.shape[1]}, {images.shape[2]}, 1]", "train.epochs.min_steps=300", *settings
     options = [part for setting in settings for part in ("--set", setting)]
     result = cli("train", f"examples/{task}", "--data", "labels.csv", "--json", *options).json
     model = tf.saved_model.load(result["saved_model"])
@@ -143,6 +143,10 @@ def test_evaluation_maps_classes_by_name_and_leaves_out_seen_images(digits_run, 
     scores = cli("evaluate", digits_run.folder, "--data", "some", "--json").json
     for digit in (3, 7):
         assert scores["confusion"][digit] == digits_run.record.test.confusion[digit]
+    Path("some/7/bad.png").touch()
+    skipping = "--data", "some", "--set", "data.skip_unreadable=true", "--json"
+    assert cli("evaluate", digits_run.saved_model, *skipping).json["per_class"]["7"]["images"] == 179
+    Path("some/7/bad.png").unlink()
     Path("some/7").rename("some/seven")
     assert "seven, which the model does not know" in cli("evaluate", digits_run.folder, "--data", "some").err
 

@@ -71,7 +71,13 @@ def _print_run(run: "Run", as_json: bool) -> None:
 
 
 @commands.command()
-def evaluate(model: RunOrExport, data: Source = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def evaluate(
+    model: RunOrExport,
+    data: Source = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
     """Score a run: overall, for each class, and as a confusion matrix."""
     from builder.cli.display import Display
     from builder.report.results import scores_text
@@ -80,7 +86,7 @@ def evaluate(model: RunOrExport, data: Source = None, as_json: AsJson = False, v
     from builder import inference
 
     with native_logs(verbose):
-        scores = inference.evaluate(model, data, Display())
+        scores = inference.evaluate(model, data, Display(), settings=settings or ())
     if as_json:
         print_json(scores.flat())
     else:

@@ -17,7 +17,7 @@ from builder.data.dataset import Images
 from builder.data.images import Decoder, Picture
 from builder.files import remove_scratch_folders, scratch_folder
 
-LAYOUT = 1  # raise it when the files or the decoder's results change
+LAYOUT = 2  # raise it when the files or the decoder's results change
 
 
 class Cached(NamedTuple):

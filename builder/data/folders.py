@@ -1,10 +1,20 @@
 """A folder of class folders, or of train, validation and test folders with those inside."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
-from builder.data.listing import PART_NAMES, Listing, class_name, files_under, ordered_classes, some, visible_entries
+from builder.data.listing import (
+    PART_NAMES,
+    PICTURE_NAME,
+    Listing,
+    class_name,
+    files_under,
+    ordered_classes,
+    some,
+    visible_entries,
+)
 from builder.errors import InputError
 
 
@@ -39,19 +49,31 @@ def _has_subfolders(folder: Path) -> bool:
     return any(entry.is_dir() for entry in visible_entries(folder))
 
 
+def _part_named(name: str) -> str | None:
+    """Also for names such as training_set, seg_test and TrainImages."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return next((PART_NAMES[word.lower()] for word in words if word.lower() in PART_NAMES), None)
+
+
 def _part_folders(root: Path, unused: list[str]) -> dict[str, Path]:
     loose: list[str] = []
     children = _subfolders(root, loose)
     # `train` is a kind of vehicle too: only a folder of class folders marks a split.
-    named = [child for child in children if child.name.lower() in PART_NAMES]
+    named = {child: part for child in children if (part := _part_named(child.name))}
     if any(map(_has_subfolders, named)):
         parts: dict[str, Path] = {}
-        for child in named:
-            if (other := parts.setdefault(PART_NAMES[child.name.lower()], child)) != child:
+        for child, part in named.items():
+            if (other := parts.setdefault(part, child)) != child:
                 raise InputError(f"{root}: both {other.name} and {child.name} name the same split; keep one")
-        unused += loose + [file for child in children if child not in named for file in files_under(child)]
+        beside = [file for child in children if child not in named for file in files_under(child)]
+        if len(named) == 1 and (picture := next(filter(PICTURE_NAME.search, beside), None)):
+            raise InputError(
+                f"{other}: could be a split or a class, as there are images beside it, such as {picture}; "
+                "if it is a split, give it as --data, and if it is a class, rename it"
+            )
+        unused += loose + beside
         return parts
-    if len(named) == len(children) > 1:
+    if len(children) > 1 and all(child.name.lower() in PART_NAMES for child in children):
         raise InputError(f"{root}: {some([child.name for child in named])} need class folders inside them")
     if len(children) == 1 and _has_subfolders(children[0]):  # as unpacking an archive leaves it
         unused += loose

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from builder import limits
 from builder.data.dataset import Array, Images, digest
@@ -20,6 +20,18 @@ from builder.spec import Config
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 MODES = {1: "L", 3: "RGB"}
+FULL_SIZE_JPEG = 512  # pixels on the shorter side
+JPEG_START_OF_SCAN = b"\xda"
+# By EXIF orientation. Pillow's exif_transpose also rewrites the tags, and fails on one that is malformed.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 MOST_THREADS = 8  # each may hold a whole photograph
 FILES_PER_JOB = 32
 
@@ -49,11 +61,14 @@ class Decoder:
     def from_file(self, path: Path | str) -> Picture:
         try:
             with Image.open(path, formats=FORMATS) as image:
-                image.draft(None, (4 * max(self.shape),) * 2)  # a large JPEG decodes much faster at reduced size
-                ImageOps.exif_transpose(image, in_place=True)
-                # A JPEG may have been decoded at reduced size, and other modes have more to them than their pixels.
-                is_plain = image.mode in MODES.values() and image.format not in ("JPEG", "MPO")
-                return Picture(self._fitted(image), digest(image.tobytes() if is_plain else Path(path).read_bytes()))
+                is_large_jpeg = image.format in ("JPEG", "MPO") and min(image.size) > FULL_SIZE_JPEG
+                if is_large_jpeg:  # it decodes much faster at reduced size, but is then known only by its bytes
+                    image.draft(None, (4 * max(self.shape),) * 2)
+                image.load()
+                turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+                plain = _plain(image if turn is None else image.transpose(turn))
+                content = _without_jpeg_header(Path(path).read_bytes()) if is_large_jpeg else plain.tobytes()
+                return Picture(self._fitted(plain), digest(content))
         except Image.DecompressionBombError:
             raise UnreadableError(f"larger than the limit of {limits.IMAGE_PIXELS:,} pixels") from None
         except UnidentifiedImageError:
@@ -91,16 +106,12 @@ class Decoder:
             return pixels
         if pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
             raise InputError(f"an image of shape {pixels.shape} cannot be fitted to an input of {self.shape}")
-        return self._fitted(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+        return self._fitted(_plain(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)))
 
     def _fitted(self, image: Image.Image) -> Images:
         height, width, channels = self.shape
         if channels not in MODES:
             raise InputError(f"pictures have 1 or 3 channels, but the model's `input` has {channels}")
-        if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip 16-bit grey to white
-            image = Image.fromarray(_bytes(np.asarray(image), 1 if image.mode == "F" else 65535))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert(MODES[channels])
         if self.resize == "crop":
             image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
@@ -112,6 +123,24 @@ class Decoder:
         else:
             image = image.resize((width, height), Image.Resampling.BILINEAR)
         return np.asarray(image).reshape(self.shape)
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """As opaque 8-bit grey or RGB."""
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip 16-bit grey to white
+        image = Image.fromarray(_bytes(np.asarray(image), 1 if image.mode == "F" else 65535))
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _without_jpeg_header(content: bytes) -> bytes:
+    """The compressed pixels, which stay the same when a program edits only the tags."""
+    start = 2
+    while content[start : start + 1] == b"\xff" and content[start + 1 : start + 2] != JPEG_START_OF_SCAN:
+        start += 2 + int.from_bytes(content[start + 2 : start + 4])
+    return content[start:] or content
 
 
 def _bytes(pixels: Array, white: int) -> Images:

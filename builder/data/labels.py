@@ -88,7 +88,7 @@ def _label_columns(sheet: Sheet, headings: list[str], split: int | None, config:
 
 
 def _classes(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
-    labels = [re.sub(r"^(\d+)[.,]0+$", r"\1", class_name(row.cells[column])) for row in sheet.rows]
+    labels = [re.sub(r"^(\d+)[.,]00?$", r"\1", class_name(row.cells[column])) for row in sheet.rows]
     first_rows = dict(zip(reversed(labels), reversed(sheet.rows), strict=True))
     for label, row in sorted(first_rows.items(), key=lambda item: item[1].line):
         tags = [tag.strip() for tag in TAG_SEPARATOR.split(label)]
@@ -108,7 +108,7 @@ def _has_tag_lists(sheet: Sheet, columns: list[int]) -> bool:
 
 
 def _tags(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
-    cells = [class_name(row.cells[column]) for row in sheet.rows]
+    cells = [_without_list_syntax(class_name(row.cells[column])) for row in sheet.rows]
     # Spaces separate tags only where nothing else does: neither punctuation nor a row for each tag.
     has_row_for_each = len({sheet.file(row) for row in sheet.rows}) < len(
         set(zip(map(sheet.file, sheet.rows), cells, strict=True))
@@ -118,6 +118,8 @@ def _tags(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
     first_seen: dict[str, str] = {}
     for row, tags in zip(sheet.rows, tag_lists, strict=True):
         for tag in tags:
+            if tag.lower() in NO_LABEL:
+                raise sheet.error(row, column, f"'{tag}' is no tag; leave the cell empty, or remove the row")
             first_seen.setdefault(tag, f"{sheet.path}:{row.line}")
     classes = ordered_classes(first_seen)
     numbers = {name: number for number, name in enumerate(classes)}
@@ -125,6 +127,13 @@ def _tags(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
     for index, tags in enumerate(tag_lists):
         targets[index, [numbers[tag] for tag in tags]] = 1
     return targets, classes
+
+
+def _without_list_syntax(cell: str) -> str:
+    """pandas writes tags as ['sea', 'sky']."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return cell
+    return "".join(item.strip().strip("'\"") + ";" for item in cell[1:-1].split(","))
 
 
 def _marks(sheet: Sheet, columns: list[int]) -> tuple[Array, tuple[str, ...]]:

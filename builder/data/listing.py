@@ -124,7 +124,7 @@ def _failure_notes(listing: Listing, failures: dict[int, str], skip_unreadable: 
         else:
             others.append(file)
     if unreadable and not skip_unreadable:
-        advice = f"Unreadable images: {len(unreadable):,}. Mend or remove them, or set data.skip_unreadable to true"
+        advice = f"Unreadable images: {len(unreadable):,}. Mend or remove them, or add --set data.skip_unreadable=true"
         raise InputError("\n".join([*unreadable, advice]))
     yield from (f"Skipped {problem}" for problem in unreadable)
     if others:

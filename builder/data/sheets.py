@@ -14,6 +14,7 @@ from builder.data.listing import PICTURE_NAME
 from builder.errors import InputError
 
 SEPARATORS = ";\t,|"
+PATH_LIKE = re.compile(r"[/\\]\S*$|\.(?!name|path|file)\w{3,4}$", re.I)  # R writes the heading file.name
 ROWS_TO_JUDGE_BY = 50
 GROUPING = re.compile("[ '’_\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}](?=[0-9]{3}(?![0-9]))")  # noqa: RUF001
 EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234 is a thousand in Leeds and one in Lyon
@@ -97,7 +98,7 @@ def read_sheet(path: Path) -> Sheet:
         key=lambda index: _evidence(path, [Row(row.line, row.cells[index : index + 1]) for row in judged]),
     )
     # Rows above whose image is misspelt are data, to be reported, and not a header.
-    while start and re.search(r"[/\\]\S*$|\.\w{3,4}$", "".join(rows[start - 1].cells[image_column:][:1])):
+    while start and PATH_LIKE.search("".join(rows[start - 1].cells[image_column:][:1])):
         if len(rows[start - 1].cells) < 2:
             break
         start -= 1

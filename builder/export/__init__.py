@@ -50,6 +50,8 @@ def export(
     if out is not None and format != "savedmodel":
         raise InputError(f"--out is for --format savedmodel; {format} goes into the run's folder")
     if keras.backend.backend() != "tensorflow":
+        if is_int8 and isinstance(data, Dataset):
+            raise InputError("calibrating int8 on a Dataset needs a process with KERAS_BACKEND=tensorflow")
         options = {"--data": None if isinstance(data, Dataset) else data, "--out": out, "--max-loss": max_loss}
         return _export_under_tensorflow(run, format, options)
     from builder.export import publishing

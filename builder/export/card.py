@@ -1,6 +1,7 @@
 """What travels inside every export, so that it can be used without its run."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,9 +10,9 @@ from builder.data import ARRAYS
 from builder.data.images import Decoder
 from builder.runs import Run
 from builder.spec import Config
-from builder.spec.config import Head, Task
+from builder.spec.config import Task
 from builder.spec.fields import Count
-from builder.spec.places import Null, Origin, Place
+from builder.spec.loading import config_from
 from builder.spec.recipe import Data
 
 CARD_NAME = "builder.json"
@@ -43,9 +44,8 @@ class Card(BaseModel):
     def decoder(self) -> Decoder:
         return Decoder(self.input, self.resize)
 
-    def config(self, path: Path, source: str | None) -> Config:
-        """Enough of a config to read data for this export."""
-        data = self.public_data if source is None else Data.model_validate({"source": source, "resize": self.resize})
-        assert data
-        origin = Origin(Null().at(Place(str(path), path.parent)))
-        return Config(input=self.input, layers=(), head=Head(task=self.task), data=data, origin=origin)
+    def config(self, path: Path, source: Path | str | None, settings: Sequence[str]) -> Config:
+        """Enough of a config to read data for this export, by default from the public set that it was trained on."""
+        data = self.public_data.model_dump(mode="json") if self.public_data else {}
+        values = {"name": "export", "input": self.input, "layers": [], "head": {"task": self.task}}
+        return config_from(values | {"data": data | {"resize": self.resize}}, path, settings, data=source)

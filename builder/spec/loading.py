@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from builder.spec.blocks import Expander, whole_number
 from builder.spec.config import Config
+from builder.spec.document import read_value
 from builder.spec.messages import problems_in
 from builder.spec.overrides import apply_setting, apply_source, read_extended, setting_depth
-from builder.spec.places import ConfigError, Items, Origin, Table, Text, Value, plain
+from builder.spec.places import ConfigError, Items, Origin, Place, Table, Text, Value, plain
 
 PATH_KEYS = (("data", "source"), ("train", "start_from"))
 DATA_SET_NAME = re.compile(r"[A-Za-z]\w*(/[\w.=-]+)?(:[\d.*]+)?")
@@ -36,7 +37,19 @@ def load_config(
     """`settings` are `--set` strings, `data` replaces `data.source`, and `catalogue` is for `extends`."""
     path = Path(path)
     problems: list[str] = []
-    document = read_extended(path, catalogue or {}, problems)
+    return _validated(read_extended(path, catalogue or {}, problems), path, settings, data, problems)
+
+
+def config_from(values: dict[str, Any], path: Path, settings: Iterable[str], *, data: Path | str | None) -> Config:
+    """The same for values that are stored in `path` in some other form than YAML."""
+    document = read_value(yaml.safe_dump(values).encode(), Place(str(path), path.parent), [])
+    assert isinstance(document, Table)
+    return _validated(document, path, settings, data, [])
+
+
+def _validated(
+    document: Table, path: Path, settings: Iterable[str], data: Path | str | None, problems: list[str]
+) -> Config:
     for setting in sorted(settings, key=setting_depth):
         document = apply_setting(document, setting, problems)
     if data is not None:
@@ -49,7 +62,7 @@ def load_config(
     values = plain(document) | {"origin": Origin(document)}
     for name, key in PATH_KEYS:
         if isinstance(section := document.get(name), Table) and isinstance(source := section.get(key), Text):
-            values[name][key] = anchored(source, source.place.folder)
+            values[name][key] = _anchored(source, source.place.folder)
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -88,7 +101,7 @@ def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
             )
 
 
-def anchored(source: str, folder: Path) -> str:
+def _anchored(source: str, folder: Path) -> str:
     """A path is made absolute, from `folder`. The name of a data set or of weights stays as it is."""
     text = source.replace("\\", "/")
     if not text or (DATA_SET_NAME.fullmatch(text) and not (folder / text.split("/")[0]).exists()):

@@ -14,10 +14,8 @@ from builder.spec.layers import KINDS
 from builder.spec.places import ConfigError, Items, Null, Place, Table, Text, Value
 from builder.spec.recipe import DEFAULT_TYPES
 
-# Whoever sets the key gets exactly that, so the floor that a parent set for it goes.
-FLOORS = {"epochs": "min_steps", "batch_size": "min_batch_size"}
 NOT_INHERITED = ("name", "description", "expect")
-MERGED_SECTIONS = {"blocks", "head", "data", "train", "augment", "normalize", *DEFAULT_TYPES}
+MERGED_SECTIONS = {"blocks", "head", "data", "train", "augment", "normalize", "epochs", "batch_size", *DEFAULT_TYPES}
 
 
 def read_extended(
@@ -61,9 +59,10 @@ def _with_new_head(document: Table) -> Table:
 
 def _merged(base: Table, changes: Table, section: str) -> Table:
     merged = Table(base).at(changes.place)
-    if section == "train":
-        for key in changes:
-            _drop_what_depends_on(key, changes[key], merged)
+    if section == "train" and _changes_type("optimizer", base.get("optimizer"), changes.get("optimizer")):
+        for name in ("learning_rate", "weight_decay"):  # they belong to their optimizer: Muon's 0.1 would ruin Adam
+            if name in base and base[name].place.line is not None:  # what --set gave stays
+                del merged[name]
     for key, change in changes.items():
         old = base.get(key)
         if key in DEFAULT_TYPES and old is not None:
@@ -75,16 +74,7 @@ def _merged(base: Table, changes: Table, section: str) -> Table:
     return merged
 
 
-def _drop_what_depends_on(key: str, change: Value, train: Table) -> None:
-    stale = [FLOORS[key]] if key in FLOORS else []
-    if key == "optimizer" and _changes_type(key, train.get(key), change):
-        stale = ["learning_rate", "weight_decay"]  # they belong to their optimizer: Muon's 0.1 would ruin Adam
-    for name in stale:
-        if name in train and train[name].place.line is not None:  # what --set gave stays
-            del train[name]
-
-
-def _changes_type(key: str, old: Value | None, new: Value) -> bool:
+def _changes_type(key: str, old: Value | None, new: Value | None) -> bool:
     def type_of(value: Value | None) -> str | None:
         name = value.get("type") if isinstance(value, Table) else value
         return name.lower() if isinstance(name, Text) else None

@@ -2,13 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Seed, Share, Whole, lowered, typed
 
 FLIP_EFFECTS = {"keep": (1, 0), "negate": (-1, 0), "complement": (-1, 1)}  # on a target: a factor and an offset
-DEFAULT_MIN_STEPS = 500
-DEFAULT_MIN_BATCH_SIZE = 32
 
 
 def _flip(value: Any) -> Any:
@@ -104,11 +102,32 @@ DEFAULT_TYPES = {"optimizer": "muon", "schedule": "linear"}
 DEFAULT_RATES = {"sgd": 0.02, "adam": 0.002, "adamw": 0.002, "muon": 0.1}
 
 
+class Epochs(Section):
+    """For data of any size: as many epochs as it takes to make `min_steps`."""
+
+    at_least: Count = 10
+    min_steps: Count = 500
+
+
+class BatchSize(Section):
+    """Shrinks where that helps to make `min_steps`, before any epochs are added."""
+
+    at_most: Count = 128
+    at_least: Count = 32
+
+
+_Exact = Annotated[Count, Tag("exact")]
+
+
+def _exact_or(tag: str) -> Discriminator:
+    return Discriminator(lambda value: tag if isinstance(value, dict | Section) else "exact")
+
+
 class Train(Section):
-    epochs: Count = 10
-    batch_size: Count = 128
-    min_steps: Count | None = Field(None, description="On little data, shrink the batch, then add epochs.")
-    min_batch_size: Count | None = Field(None, description="How far min_steps may shrink the batch.")
+    epochs: Annotated[_Exact | Annotated[Epochs, Tag("epochs")], _exact_or("epochs")] = Field(default_factory=Epochs)
+    batch_size: Annotated[_Exact | Annotated[BatchSize, Tag("batchsize")], _exact_or("batchsize")] = Field(
+        default_factory=BatchSize
+    )
     optimizer: Annotated[Optimizer, Field(discriminator="type"), typed(DEFAULT_TYPES["optimizer"])] = Field(
         default_factory=Muon
     )
@@ -137,13 +156,3 @@ class Train(Section):
         if self.freeze_body and not self.start_from:
             raise ValueError("freeze_body would freeze random weights; add start_from")
         return self
-
-    @model_validator(mode="before")
-    @classmethod
-    def _adapt_what_is_left_open(cls, options: Any) -> Any:
-        if not isinstance(options, dict):
-            return options
-        floors = {} if "epochs" in options else {"min_steps": DEFAULT_MIN_STEPS}
-        if "batch_size" not in options and (floors or options.get("min_steps")):
-            floors["min_batch_size"] = DEFAULT_MIN_BATCH_SIZE
-        return floors | options

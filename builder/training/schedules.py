@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from builder.spec.recipe import Schedule, Step, Train
+from builder.spec.recipe import BatchSize, Epochs, Schedule, Step, Train
 
 
 class Length(NamedTuple):
@@ -21,13 +21,13 @@ class Length(NamedTuple):
 
 def run_length(train: Train, images: int) -> Length:
     epochs, batch_size = train.epochs, train.batch_size
-    if train.min_steps and train.min_batch_size:
-        enough = images // math.ceil(train.min_steps / epochs)
-        batch_size = min(batch_size, max(train.min_batch_size, enough))
+    if isinstance(batch_size, BatchSize):
+        enough = images // math.ceil(epochs.min_steps / epochs.at_least) if isinstance(epochs, Epochs) else images
+        batch_size = min(batch_size.at_most, max(batch_size.at_least, enough))
     batch_size = min(batch_size, images)
     steps_per_epoch = images // batch_size
-    if train.min_steps:
-        epochs = max(epochs, math.ceil(train.min_steps / steps_per_epoch))
+    if isinstance(epochs, Epochs):
+        epochs = max(epochs.at_least, math.ceil(epochs.min_steps / steps_per_epoch))
     return Length(epochs, batch_size, steps_per_epoch)
 
 

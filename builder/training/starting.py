@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import keras
+import numpy as np
 
 from builder.data import Dataset
+from builder.data.dataset import Array
 from builder.errors import suggest
 from builder.model.pretrained import ARCHITECTURES, IMAGENET, load_timm_weights
 from builder.model.stored import copy_weights, load_model
 from builder.plan import Plan, make_plan
+from builder.progress import Progress
 from builder.runs import Run
 from builder.spec import Config
 from builder.spec.recipe import Normalize
@@ -39,6 +42,18 @@ def _inherited_normalization(config: Config) -> Normalize:
     if len(normalize.mean) != config.input[2]:
         raise config.error("input", f"has {config.input[2]} channels, but {source} has {len(normalize.mean)}")
     return normalize
+
+
+def seen_images(config: Config, dataset: Dataset, progress: Progress) -> Array:
+    """The digests of all that will have shaped the weights, in this run or in the one that it starts from."""
+    own = np.concatenate([dataset.train.digests, dataset.validation.digests])
+    source = config.train.start_from
+    if source is None or source in ARCHITECTURES:
+        return own
+    earlier = Run.open(source).seen()
+    if known := np.isin(dataset.test.digests, earlier).sum():
+        progress.note(f"{source} has already learned from {known:,} of the test images, which flatters the score")
+    return np.union1d(own, earlier)
 
 
 def load_body(model: keras.Model, plan: Plan) -> None:
