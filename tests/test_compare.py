@@ -91,6 +91,13 @@ def test_a_gap_within_the_seeds_spread_could_be_chance(variant):
     assert test.could_be_chance
 
 
+def test_many_models_get_a_column_of_verdicts(variant, cli):
+    for number, errors in enumerate((10, 11, 12, 13, 14, 60)):
+        variant(f"name=m{number}", validation=0.9 - number / 100, wrong=range(errors))
+    text = cli("compare", "runs").out
+    assert (text.count("could be chance"), text.count("beyond chance")) == (4, 1)
+
+
 def test_other_data_and_other_hardware_are_kept_apart(variant, cli):
     variant("name=a")
     variant("name=b", device="an abacus")

@@ -16,7 +16,7 @@ from builder.files import replacing
 from builder.plan import Plan
 from builder.report.comparison import Comparison, Contest
 from builder.report.figures import rendered
-from builder.report.figures.architecture import architecture_figure
+from builder.report.figures.architecture import Scale, architecture_figure
 from builder.report.figures.charts import confusion_figure, costs_figure, curves_figure
 from builder.report.results import score_text, score_title
 from builder.report.tables import comparison_tables
@@ -65,15 +65,18 @@ def _figure(figure: Figure) -> str:
     return _embedded(rendered(figure, "svg"), "svg+xml")
 
 
-def _architectures(comparison: Comparison) -> dict[str, str]:
+def _architectures(comparison: Comparison) -> list[dict[str, str]]:
     plans: dict[str, Plan] = {}
     for entry in comparison.entries:
         if not any(_shape_of(entry.plan) == _shape_of(other) for other in plans.values()):
             plans[entry.name] = entry.plan
-    try:
-        return {"picture": _figure(architecture_figure(plans))}
-    except InputError as error:  # too large to draw, which should not cost the user the rest
-        return {"excuse": str(error)}
+    scale, drawings = Scale.of(list(plans.values())), []
+    for name, plan in plans.items():
+        try:
+            drawings.append({"name": name, "picture": _figure(architecture_figure({name: plan}, scale))})
+        except InputError as error:  # too large to draw, which should not cost the user the rest
+            drawings.append({"excuse": str(error)})
+    return drawings
 
 
 def _shape_of(plan: Plan) -> object:
@@ -123,6 +126,7 @@ def _disputes(contest: Contest, test_images: TestImages) -> dict[str, Any]:
         camps: dict[str, list[str]] = {}
         for entry, label in zip(contest.entries, predicted[:, position], strict=True):
             camps.setdefault(classes[label], []).append(entry.name)
+        camps = dict(sorted(camps.items(), key=lambda camp: -len(camp[1])))
         picture = None if images is None else _thumbnail(images[number])
         cases.append({"picture": picture, "truth": classes[results[0]["target"][position]], "camps": camps})
     return {"count": f"{len(disputed):,}", "cases": cases, "has_pictures": images is not None}

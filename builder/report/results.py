@@ -62,7 +62,7 @@ def _confusion_text(classes: list[str], confusion: list[list[int]], width: int |
 def export_line(export: Export) -> str:
     agreement = "" if export.agreement is None else f", {export.agreement:.1%} of labels agree"
     if export.points_lost is not None:
-        agreement += f", {export.points_lost:.2f} points lost"
+        agreement += f", score {-export.points_lost:+z.2f} points"
     return (
         f"on {export.images:,} images: largest difference {export.max_difference:.1e}{agreement}; "
         f"{bytes_text(export.bytes)}, {export.latency_ms:.2f} ms for one image"

@@ -16,6 +16,7 @@ from builder.report.predictions import spreadsheet_text
 from builder.report.results import score_text, score_title
 from builder.report.text import printable, table
 
+MOST_SENTENCES = 4
 FIGURES = {
     "params": "Parameters", "macs": "MACs", "receptive_field": "Field", "depth": "Depth",
     "weight_bytes": "Weights", "activation_bytes": "Activations",
@@ -93,13 +94,21 @@ def _results(contest: Contest) -> Table:
         ]
         for rank, entry in enumerate(entries, start=1)
     ]
+    headings = ["Model", "Seeds", *splits.values(), "Training", "Parameters"]
     remarks = [test.sentence for test in contest.tests]
+    if len(remarks) > MOST_SENTENCES:
+        headings.append("Gap to 1st")
+        verdicts = [Cell("could be chance" if t.could_be_chance else "beyond chance", t.p_value) for t in contest.tests]
+        rows = [[*row, verdict] for row, verdict in zip(rows, [Cell("", 1), *verdicts], strict=True)]
+        remarks = [
+            f"Each gap on the test images gets a paired test at the 5% level, corrected for {len(remarks)} "
+            "comparisons. With one seed, another might change the verdict. --json has each p."
+        ]
     if len(entries) > 1:
         remarks.insert(0, f"Ranked by validation {score_title(name)}.")
     if any(len(entry.runs) > 1 for entry in entries):
         remarks.append("± is the standard deviation over seeds.")
     title = score_title(name)
-    headings = ["Model", "Seeds", *splits.values(), "Training", "Parameters"]
     return Table(f"{title[0].upper()}{title[1:]} on {contest.title}", headings, rows, 1, (*remarks, *machines.key))
 
 

@@ -33,6 +33,8 @@ STYLE: Any = {
     "grid.linewidth": 0.6,
     "legend.frameon": False,
     "image.interpolation": "nearest",
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "savefig.dpi": 150,
 }
 ENDINGS = (".png", ".svg")

@@ -176,16 +176,14 @@ class _Pen:
 
 
 @styled
-def architecture_figure(plans: Plan | dict[str, Plan]) -> Figure:
+def architecture_figure(plans: Plan | dict[str, Plan], scale: Scale | None = None) -> Figure:
     """Several networks, by name, go one under another on the same scale."""
     named = {plans.config.name: plans} if isinstance(plans, Plan) else plans
     figure = Figure()
-    pen = _Pen(figure.add_axes((0, 0, 1, 1)), Scale.of(list(named.values())))
+    pen = _Pen(figure.add_axes((0, 0, 1, 1)), scale or Scale.of(list(named.values())))
     for name, plan in named.items():
         pen.model(name, plan)
-    legend = "Height, width and channels are each to scale."
-    pen.axes.text(MARGIN, pen.y, legend, size=FONT, color=MUTED, va="top")
-    width, bottom = max(pen.right, 4.9) + MARGIN, pen.y - 0.25
+    width, bottom = pen.right + MARGIN, pen.y
     pen.axes.set(xlim=(0, width), ylim=(bottom, 0.08))
     pen.axes.set_axis_off()
     figure.set_size_inches(width, 0.08 - bottom)

@@ -121,6 +121,6 @@ def confusion_figure(title: str, classes: Sequence[str], confusion: np.ndarray) 
         axes.set_yticks(range(count), names)
     if count <= MOST_CLASSES_WITH_COUNTS:
         for row, column in np.argwhere(confusion):
-            ink = "white" if shares[row, column] > 0.4 else INK
+            ink = "white" if shares[row, column] > 0.3 else INK
             axes.text(column, row, f"{confusion[row, column]:,}", size=6.5, color=ink, ha="center", va="center")
     return figure

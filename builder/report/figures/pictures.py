@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure, FigureBase
 
-from builder.report.figures import INK, label, styled
+from builder.report.figures import label, styled
 from builder.spec.recipe import Normalize
 
 Array = np.ndarray
 MOST_PIXELS_WITH_VALUES = 32  # along a side
-PLANES = {1: {"grey": "Greys_r"}, 3: {"red": "Reds_r", "green": "Greens_r", "blue": "Blues_r"}}
+PLANES = {1: {"grey": "white"}, 3: {"red": "#ff3b30", "green": "#30e050", "blue": "#3b7bff"}}
 
 
 def _show(axes: Axes, image: Array, title: str = "", size: float = 8) -> None:
@@ -57,7 +58,7 @@ def channels_figure(image: Array, normalize: Normalize) -> Figure:
     top, left = (max(0, (side - MOST_PIXELS_WITH_VALUES) // 2) for side in image.shape[:2])
     part = image[top : top + MOST_PIXELS_WITH_VALUES, left : left + MOST_PIXELS_WITH_VALUES]
     depth = part.shape[2]
-    planes = PLANES.get(depth) or {f"channel {index}": "Greys_r" for index in range(depth)}
+    planes = PLANES.get(depth) or {f"channel {index}": "white" for index in range(depth)}
     cell = 0.5 if max(part.shape[:2]) <= 12 else 0.27
     width, height = max(4, cell * part.shape[1]), max(2, cell * part.shape[0]) + 0.4
     rows = math.ceil((depth + 1) / 2)
@@ -66,13 +67,13 @@ def channels_figure(image: Array, normalize: Normalize) -> Figure:
     _show(first, part, "The image" if part.shape == image.shape else "The middle of the image", 12)
     for panel in panels:
         panel.set_axis_off()
-    for index, (panel, (name, colours)) in enumerate(zip(panels, planes.items(), strict=False)):
+    for index, (panel, (name, colour)) in enumerate(zip(panels, planes.items(), strict=False)):
         plane, mean, std = part[..., index] / 255, normalize.mean[index], normalize.std[index]
-        panel.imshow(plane, cmap=colours, vmin=0, vmax=1)
+        panel.imshow(plane, cmap=LinearSegmentedColormap.from_list(name, ["black", colour]), vmin=0, vmax=1)
         panel.set_title(f"{name}: (x/255 − {mean:.3f}) / {std:.3f}", size=12)
         for (row, column), value in np.ndenumerate(plane):
-            text = f"{(value - mean) / std:.{2 if cell > 0.3 else 1}f}".replace("-", "−")
-            ink = "white" if value < 0.45 else INK
+            text = f"{(value - mean) / std:z.{2 if cell > 0.3 else 1}f}".replace("-", "−")
+            ink = "black" if value > 0.6 and name not in ("red", "blue") else "white"
             panel.text(
                 column, row, text, size=8 if cell > 0.3 else 6, color=ink, ha="center", va="center", in_layout=False
             )
