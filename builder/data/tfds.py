@@ -97,6 +97,8 @@ def _prepare(name: str, builder: Any, home: Path) -> None:
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.download import download_manager, downloader
 
+    if not sys.stderr.isatty():
+        tfds.disable_progress_bar()
     manual = home / "downloads" / "manual"
     impatient = partial(downloader._open_with_requests, timeout=NETWORK_TIMEOUT)
     try:
