@@ -39,6 +39,8 @@ trainers = {"plain": trainer_with(), "resident": trainer_with(kind="gpu", xla=Tr
 mixed = {name: trainer_with(kind="gpu", xla=True, precision=name) for name in ("mixed_bfloat16", "mixed_float16")}
 feed.RESIDENT_BYTES, feed.STREAMED_BYTES = 0, 6 * 64 * 64
 trainers["streamed"] = trainer_with(kind="gpu", xla=True)
+feed.STEPS_WORTH_UNROLLING = 0
+trainers["unrolled"] = trainer_with()
 states = {name: one_epoch(trainer) for name, trainer in (trainers | mixed).items()}
 values = {name: flat(state.weights + state.others) for name, state in states.items()}
 

@@ -20,6 +20,7 @@ from builder.training.devices import backend
 from builder.training.losses import Objective
 from builder.training.optimizers import Role, Tensor, rule_for
 
+UNROLLED_STEPS = 4
 FIRST_LOSS_SCALE = 2.0**15
 LOSS_SCALE_GROWTH = 2 ** (1 / 1000)  # doubles in 1,000 steps without an overflow
 
@@ -99,8 +100,10 @@ class Engine:
             wanted = self.objective.flipped(ops.take(targets, positions, axis=0), batch[:, FLIP])
             return self._step(state, pixels, wanted, factors[index])
 
-        if draws.shape[0] == 1:  # no loop, which TensorFlow optimises less well
-            return one_step(0, state)
+        if draws.shape[0] <= UNROLLED_STEPS:  # written out, as TensorFlow optimises a loop less well
+            for index in range(draws.shape[0]):
+                state = one_step(index, state)
+            return state
         return ops.fori_loop(0, draws.shape[0], one_step, state)  # type: ignore[no-any-return]
 
     def _step(self, state: State, pixels: Tensor, targets: Tensor, factor: Tensor) -> State:

@@ -11,10 +11,12 @@ from builder.data.augment import POSITION, draw_epoch
 from builder.data.dataset import Split
 from builder.record import Device
 from builder.spec import Config
+from builder.training.engine import UNROLLED_STEPS
 from builder.training.schedules import Length, rate_factors
 
 RESIDENT_BYTES = 2**31 - 1  # a training set up to this size stays on the GPU
 RESIDENT_STEPS = 1_000
+STEPS_WORTH_UNROLLING = 20_000  # it saves half a millisecond a step, and takes seconds longer to trace
 STREAMED_BYTES = 256_000_000
 
 
@@ -30,7 +32,8 @@ class Feed:
         elif device.kind == "gpu":
             most = max(1, STREAMED_BYTES // (length.batch_size * image_bytes))
         else:
-            most = 1  # inside a loop, TensorFlow swaps oneDNN's pooling gradient for one ten times slower
+            # No loop: inside one, TensorFlow swaps oneDNN's pooling gradient for one that is ten times slower.
+            most = UNROLLED_STEPS if length.steps >= STEPS_WORTH_UNROLLING else 1
         # A divisor, so that every call has the same shape and is compiled once.
         most = min(most, length.steps_per_epoch)
         self.steps_per_call = next(steps for steps in range(most, 0, -1) if length.steps_per_epoch % steps == 0)
