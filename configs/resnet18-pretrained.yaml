@@ -12,7 +12,7 @@ train:
   epochs: {at_least: 3, min_steps: 100}
   batch_size: 32
   optimizer: adamw
-  learning_rate: 0.003
+  learning_rate: 0.001
   schedule: {type: linear, warmup: 0.1}
   weight_decay: 0.01
   label_smoothing: 0.1

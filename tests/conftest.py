@@ -104,5 +104,5 @@ def digits_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cifar():
     if "CIFAR10_JPEG" not in os.environ:
-        pytest.skip("CIFAR10_JPEG does not name a folder with CIFAR-10 in images/ and tfds/")
+        pytest.skip("CIFAR10_JPEG does not name a folder with CIFAR-10 in tfds/")
     return Path(os.environ["CIFAR10_JPEG"])
