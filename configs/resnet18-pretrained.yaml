@@ -3,6 +3,9 @@
 description: ResNet-18 with ImageNet weights and a new head, for fine-tuning on your own images.
 extends: resnet18
 
+# The scale lets the new head learn 30 times as fast as the body, which should change only gently.
+head: {init: zeros, logit_scale: 30}
+
 data:
   source: cifar10
   augment: {flip: alternate, shift: 8}
@@ -12,7 +15,7 @@ train:
   epochs: {at_least: 3, min_steps: 100}
   batch_size: 32
   optimizer: adamw
-  learning_rate: 0.001
+  learning_rate: 0.0003
   schedule: {type: linear, warmup: 0.1}
   weight_decay: 0.01
   label_smoothing: 0.1

@@ -81,6 +81,7 @@ def test_a_config_can_opt_out_of_the_design_rules():
         (BASE + "head: {dense: [1,024]}", "4: head.dense: in YAML a comma separates values"),
         (BASE + "expect: {params: 1,184}", "in YAML a comma separates values"),
         (BASE + "train: {epochs: {min_step: 5}}", "4: train.epochs.min_step: unknown key; did you mean 'min_steps'?"),
+        (BASE + "head: {dense: 8, init: zeros}", "would all stay alike"),
         (BASE + "  - relu", "write `activation: relu`"),
         (BASE + "head: {activation: tanh}", "`dense` has none"),
         ("extends: resnet20\nblocks: {basci: [pool]}", "2: blocks.basci: this block is never called"),

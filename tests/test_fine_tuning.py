@@ -55,7 +55,7 @@ def test_imagenet_weights_give_timms_logits(name):
 def test_fine_tuning_from_imagenet_weights(cli):
     settings = (
         "input=[32, 32, 3]",
-        "train={epochs: 1, freeze_body: true, learning_rate: 0.02}",
+        "train={epochs: 1, freeze_body: true, learning_rate: 0.001}",
         "data.augment={flip: none, shift: 0}",
     )
     options = [part for setting in settings for part in ("--set", setting)]

@@ -60,6 +60,10 @@ class Head(Section):
             raise ValueError("a softmax of one output is always 1; set task to binary or regression")
         if self.activation != "relu" and not self.dense:
             raise ValueError("activation is for the hidden layers, and `dense` has none; remove it")
+        if self.init in ("zeros", "ones") and self.dense:
+            raise ValueError(
+                f"with init {self.init}, the hidden layers' units would all stay alike; use glorot_uniform"
+            )
         if self.task == "binary" and self.outputs not in (None, 1):
             raise ValueError(f"binary has one sigmoid output, not {self.outputs}; remove outputs")
         return self
