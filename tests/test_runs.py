@@ -37,9 +37,13 @@ class AfterEpoch(Progress):
             self.action()
 
 
+def ctrl_c():
+    raise KeyboardInterrupt  # not the signal, which a background job ignores
+
+
 def interrupted(plan, epoch):
     with pytest.raises(Interrupted, match="resume runs/model/"):
-        train(plan, progress=AfterEpoch(epoch, lambda: signal.raise_signal(signal.SIGINT)))
+        train(plan, progress=AfterEpoch(epoch, ctrl_c))
 
 
 def history(run):
