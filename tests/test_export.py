@@ -79,6 +79,12 @@ def test_every_kind_of_layer_goes_through_every_format(format):
         np.testing.assert_allclose(exported.call(batch), model(batch), atol=0.05 if options else 1e-5)
 
 
+def test_every_kind_of_layer_but_step_trains():
+    layers = ["depthwise: {dilation: 2}", *(layer.replace("activation: step", "norm") for layer in EVERY_LAYER)]
+    recipe = "head: {dense: [8]}\ndata: {source: digits}\ntrain: {epochs: 12, batch_size: 64, learning_rate: 0.03}"
+    assert train(layers_plan((12, 12, 3), *layers, more=recipe)).record.test.overall["accuracy"] > 0.6
+
+
 def test_what_a_format_cannot_express_is_refused_by_name(cli, monkeypatch):
     monkeypatch.setattr(onnx, "_rewrite_erfc", lambda graph: None)
     run = train(plan_of(TINY, "layers.0.conv.activation=gelu", "train.epochs=1"))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from conftest import layers_plan
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -66,6 +67,21 @@ def test_same_pads_after_and_a_number_pads_both_sides(padding, expected):
 def test_pooling(options, pads, fill, reduce):
     expected = reduce(patches(pads, (3, 3), (2, 2), constant_values=fill), axis=(3, 4))
     np.testing.assert_allclose(output(built(f"pool: {{size: 3, stride: 2, {options}}}")), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "layer", ["depthwise: {dilation: 2", "depthwise: {stride: [2, 1]", "conv: {filters: 4, groups: 2"]
+)
+def test_gradients_of_the_rarer_convolutions(layer):
+    """The layer is linear, so each gradient times its own variable gives the output back."""
+    model, image = built(layer + ", activation: none, bias: false, pad_mode: edge}"), tf.constant(IMAGE[None])
+    with tf.GradientTape() as tape:
+        tape.watch(image)
+        result = model(image)
+        total = tf.reduce_sum(result * np.random.default_rng(1).normal(size=result.shape).astype("float32"))
+    variables = [image, model.weights[0]]
+    for gradient, variable in zip(tape.gradient(total, variables), variables, strict=True):
+        assert np.sum(tf.convert_to_tensor(gradient) * variable) == pytest.approx(float(total), abs=1e-3)
 
 
 def standardised(values, axis):
