@@ -18,7 +18,7 @@ from builder.predictor import Predictor
 from builder.progress import SILENT, Progress
 from builder.record import Scores
 from builder.runs import Run
-from builder.scores import THRESHOLD, score
+from builder.scores import THRESHOLD, class_chances, score
 from builder.trained import keras_predictor
 
 READING_SETTINGS = ("data.columns", "data.skip_unreadable")
@@ -118,7 +118,7 @@ def _may_be_picture(file: str) -> bool:
 def _described(predictor: Predictor, outputs: Array, top: int) -> dict[str, Any]:
     if predictor.task == "regression":
         return {"values": dict(zip(predictor.classes, outputs.tolist(), strict=True))}
-    chances = np.array([1 - outputs[0], outputs[0]]) if predictor.task == "binary" else outputs
+    chances = class_chances(predictor.task, outputs)
     order = np.argsort(-chances, kind="stable")
     tags = int(np.sum(chances > THRESHOLD)) if predictor.task == "multilabel" else 0
     ranked = [{"label": predictor.classes[i], "probability": float(chances[i])} for i in order[: max(top, tags)]]

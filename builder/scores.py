@@ -17,6 +17,11 @@ def chosen_classes(outputs: Array) -> Array:
     return outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > THRESHOLD).astype(int)
 
 
+def class_chances(task: str, outputs: Array) -> Array:
+    """Along the last axis, with a binary model's one sigmoid spelled out for both classes."""
+    return np.concatenate([1 - outputs, outputs], axis=-1) if task == "binary" else outputs
+
+
 def score(task: str, outputs: Array, targets: Array, classes: Sequence[str]) -> Scores:
     if task == "regression":
         return _values(outputs.astype(float), targets.astype(float), classes)
@@ -34,7 +39,7 @@ def image_results(task: str, outputs: Array, targets: Array) -> dict[str, Array]
             "error": np.mean((outputs > THRESHOLD) != targets, 1),
         }
     predicted = chosen_classes(outputs)
-    confidence = outputs.max(1) if task == "multiclass" else np.maximum(outputs, 1 - outputs)[:, 0]
+    confidence = class_chances(task, outputs).max(1)
     return {"target": targets, "predicted": predicted, "error": predicted != targets, "confidence": confidence}
 
 

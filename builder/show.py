@@ -91,6 +91,7 @@ def activations(run: Run, picture: Picture = 0, layer: str | None = None, progre
 
 def saliency(run: Run, picture: Picture = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
     from builder.model.inside import grad_cam
+    from builder.scores import class_chances
     from builder.trained import trained_model
     from builder.training.devices import backend
 
@@ -98,9 +99,10 @@ def saliency(run: Run, picture: Picture = 0, layer: str | None = None, progress:
     node = _chosen([node for node in trunk if max(node.output[:2]) > 1], layer, run)
     image, model, classes = _image(run.config, picture, progress), trained_model(run), run.record.data.classes
     (outputs,) = model.predict_on_batch(image[None].astype(np.float32))
-    directions = np.eye(len(outputs), dtype=np.float32)
-    if run.config.task == "binary":
-        outputs, directions = np.array([1 - outputs[0], outputs[0]]), np.array([[-1], [1]], np.float32)
+    directions = (
+        np.array([[-1], [1]], np.float32) if run.config.task == "binary" else np.eye(len(outputs), dtype=np.float32)
+    )
+    outputs = class_chances(run.config.task, outputs)
     best = 0 if run.config.task == "regression" else int(outputs.argmax())
     prediction = f"{classes[best]}: {outputs[best]:{'.4g' if run.config.task == 'regression' else '.1%'}}"
     heat = grad_cam(model, node, image, directions[best], backend().gradients)

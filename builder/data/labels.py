@@ -110,9 +110,8 @@ def _has_tag_lists(sheet: Sheet, columns: list[int]) -> bool:
 def _tags(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
     cells = [_without_list_syntax(class_name(row.cells[column])) for row in sheet.rows]
     # Spaces separate tags only where nothing else does: neither punctuation nor a row for each tag.
-    has_row_for_each = len({sheet.file(row) for row in sheet.rows}) < len(
-        set(zip(map(sheet.file, sheet.rows), cells, strict=True))
-    )
+    files = [sheet.file(row) for row in sheet.rows]
+    has_row_for_each = len(set(files)) < len(set(zip(files, cells, strict=True)))
     separator = TAG_SEPARATOR if has_row_for_each or any(map(TAG_SEPARATOR.search, cells)) else re.compile(" ")
     tag_lists = [[tag.strip() for tag in separator.split(cell) if tag.strip()] for cell in cells]
     first_seen: dict[str, str] = {}

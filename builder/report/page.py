@@ -73,7 +73,7 @@ def _architectures(comparison: Comparison) -> list[dict[str, str]]:
     scale, drawings = Scale.of(list(plans.values())), []
     for name, plan in plans.items():
         try:
-            drawings.append({"name": name, "picture": _figure(architecture_figure({name: plan}, scale))})
+            drawings.append({"name": name, "picture": _figure(architecture_figure(plan, name, scale))})
         except InputError as error:  # too large to draw, which should not cost the user the rest
             drawings.append({"excuse": str(error)})
     return drawings

@@ -176,13 +176,11 @@ class _Pen:
 
 
 @styled
-def architecture_figure(plans: Plan | dict[str, Plan], scale: Scale | None = None) -> Figure:
-    """Several networks, by name, go one under another on the same scale."""
-    named = {plans.config.name: plans} if isinstance(plans, Plan) else plans
+def architecture_figure(plan: Plan, name: str | None = None, scale: Scale | None = None) -> Figure:
+    """Drawings that share a `scale` can be set side by side."""
     figure = Figure()
-    pen = _Pen(figure.add_axes((0, 0, 1, 1)), scale or Scale.of(list(named.values())))
-    for name, plan in named.items():
-        pen.model(name, plan)
+    pen = _Pen(figure.add_axes((0, 0, 1, 1)), scale or Scale.of([plan]))
+    pen.model(name or plan.config.name, plan)
     width, bottom = pen.right + MARGIN, pen.y
     pen.axes.set(xlim=(0, width), ylim=(bottom, 0.08))
     pen.axes.set_axis_off()
