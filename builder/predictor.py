@@ -9,6 +9,7 @@ from builder.data.dataset import Array, Images, Split
 from builder.data.images import Decoder
 from builder.data.listing import some
 from builder.errors import InputError
+from builder.interrupts import stop_if_interrupted
 from builder.progress import SILENT, Progress
 
 
@@ -24,6 +25,7 @@ class Predictor:
         results = []
         with progress.task("Scoring", len(split)) as advance:
             for images in split.batches(self.batch_size):
+                stop_if_interrupted()
                 results.append(self._over_views(images) if augmented else self.call(images))
                 advance(len(images))
         return np.concatenate(results)

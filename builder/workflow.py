@@ -13,6 +13,7 @@ import keras
 from builder.data import Dataset, Split, load_dataset
 from builder.data.listing import some
 from builder.errors import InputError, Interrupted
+from builder.interrupts import interrupts_deferred
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
 from builder.progress import SILENT, Progress
@@ -103,7 +104,8 @@ def _resumable(run: Run) -> Iterator[None]:
 def _naming_the_way_on(run: Run) -> Iterator[None]:
     way_on = f"continue with: python -m builder resume {shlex.quote(str(run.folder))}"
     try:
-        yield
+        with interrupts_deferred():
+            yield
     except KeyboardInterrupt:
         raise Interrupted(f"Interrupted; {way_on}") from None
     except OSError as error:

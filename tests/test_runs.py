@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from conftest import TINY, plan_of, python, weights_of, write
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -78,6 +79,21 @@ def test_sigterm_leaves_a_resumable_run_that_no_second_process_can_take_meanwhil
     assert (second.status, "another process is working on this run" in second.err) == (2, True)
     assert "has not finished" in cli("evaluate", FOLDER).err
     assert cli("resume", FOLDER, "--json").json["epochs_trained"] == 25
+
+
+def test_an_interrupt_is_never_raised_inside_tensorflow(cli, monkeypatch):
+    real_zeros, survived = tf.zeros, []
+
+    def zeros(*arguments, **options):
+        if (FOLDER / "checkpoint.npz").exists() and not survived:
+            signal.raise_signal(signal.SIGTERM)
+            survived.append(True)
+        return real_zeros(*arguments, **options)
+
+    monkeypatch.setattr(tf, "zeros", zeros)
+    result = cli("train", write(TINY))
+    assert (survived, result.status, "resume runs/model/1" in result.err) == ([True], 130, True)
+    assert len(Run.open(FOLDER).history()) == 1
 
 
 def test_sigkill_at_any_moment():

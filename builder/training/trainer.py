@@ -11,6 +11,7 @@ from keras import ops
 from builder.data import Dataset
 from builder.data.dataset import Array
 from builder.errors import CheckError
+from builder.interrupts import stop_if_interrupted
 from builder.model.check import check_model
 from builder.model.initializers import start_as_whitening
 from builder.plan import Plan
@@ -91,6 +92,7 @@ class Trainer:
         started, done, steps = time.perf_counter(), len(checkpoint.history), self.length.steps_per_epoch
         state = checkpoint.state._replace(loss_sum=ops.zeros((), "float32"))
         for call in self.feed.epoch(done):
+            stop_if_interrupted()
             state = self.engine.run_steps(state, *call)
             is_first = not checkpoint.first_call_seconds
             if self.device.kind == "cpu" or is_first:  # looking at the loss would make a GPU wait
