@@ -19,6 +19,7 @@ class Device(Part):
     backend: str
     precision: str
     xla: bool
+    count: int = 1  # that share each batch
 
     def __str__(self) -> str:
         compiler = "XLA" if self.xla else "no XLA"

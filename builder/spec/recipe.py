@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Seed, Share, Whole, lowered, typed
 
@@ -20,6 +29,13 @@ def _normalize(value: Any) -> Any:
     if value.lower() not in ("measure", "none"):
         raise ValueError(f"'{value}' should be measure, none, or stated values such as {{mean: 0.5, std: 0.5}}")
     return None if value.lower() == "measure" else {"mean": 0, "std": 1}
+
+
+def _devices(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(lowered(value))
+    except ValidationError:
+        raise ValueError(f"{value!r} should be all, or a number of GPUs") from None
 
 
 class Normalize(Section):
@@ -145,6 +161,9 @@ class Train(Section):
     test_time_augmentation: bool = Field(False, description="Also score mirrored and shifted test images.")
     seed: Seed = 0
     device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
+    devices: Annotated[Literal["all"] | Count, WrapValidator(_devices)] = Field(
+        1, description="GPUs that share each batch."
+    )
     precision: Annotated[Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"], AnyCase] = "auto"
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import ModuleType
+from typing import Literal
 
 import keras
 import psutil
@@ -38,14 +39,29 @@ def choose_device(config: Config) -> Device:
     if gpu is None and wanted == "gpu":
         remedy = 'pip install ".[gpu]"' if framework == "tensorflow" else "install its CUDA build"
         raise config.error("train.device", f"{framework} finds no GPU; check the driver and {remedy}, or use auto")
+    kind: Literal["cpu", "gpu"] = "gpu" if gpu else "cpu"
+    count = _device_count(config, kind)
     if gpu is None:
         name, fastest, xla = processor_name(), "float32", framework == "jax"
     else:
         name, capability = gpu
-        xla = capability is not None or framework == "jax"  # TensorFlow's XLA is for CUDA only
+        # TensorFlow's XLA is for CUDA only, and one compiled call cannot span devices.
+        xla = (capability is not None and count == 1) or framework == "jax"
         fastest = "mixed_bfloat16" if (capability or 0) >= FIRST_WITH_BFLOAT16 else "mixed_float16"
     precision = fastest if config.train.precision == "auto" else config.train.precision
-    return Device(kind="gpu" if gpu else "cpu", name=name, backend=framework, precision=precision, xla=xla)
+    name = name if count == 1 else f"{count} × {name}"
+    return Device(kind=kind, name=name, backend=framework, precision=precision, xla=xla, count=count)
+
+
+def _device_count(config: Config, kind: str) -> int:
+    wanted = config.train.devices
+    if wanted == 1:
+        return 1
+    found = len(keras.distribution.list_devices(kind))
+    if wanted != "all" and wanted > found:
+        have = f"{found} GPU{'s' * (found > 1)}" if kind == "gpu" else "no GPU in use"
+        raise config.error("train.devices", f"is {wanted}, but this machine has {have}; use all, which is any number")
+    return found if wanted == "all" else wanted
 
 
 @contextmanager

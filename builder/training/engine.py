@@ -61,6 +61,7 @@ class Engine:
             if isinstance(node.operation, BaseConv)
         }
         self.last_steps = [last_steps.get(owners[id(weight)].name, 0) for weight in weights]
+        self._gradients = backend().gradients if device.count == 1 else backend().shared_gradients(device)
         self.run_steps = backend().compiled(self._steps, device)
         self._logits = backend().compiled(self._forward, device)
 
@@ -107,12 +108,12 @@ class Engine:
         return ops.fori_loop(0, draws.shape[0], one_step, state)  # type: ignore[no-any-return]
 
     def _step(self, state: State, pixels: Tensor, targets: Tensor, factor: Tensor) -> State:
-        def loss_of(weights: list[Tensor]) -> tuple[Tensor, Any]:
-            logits, others = self.model.stateless_call(weights, state.others, pixels, training=True)
+        def loss_of(weights: list[Tensor], others: list[Tensor], pixels: Tensor, targets: Tensor) -> tuple[Tensor, Any]:
+            logits, others = self.model.stateless_call(weights, others, pixels, training=True)
             loss = ops.mean(self.objective.losses(ops.cast(logits, "float32"), targets))
             return loss * state.loss_scale if self.scales_loss else loss, (loss, others)
 
-        gradients, (loss, others) = backend().gradients(loss_of, state.weights)
+        gradients, (loss, others) = self._gradients(loss_of, state.weights, state.others, pixels, targets)
         step, scale, finite = state.step + 1, state.loss_scale, None
         if self.scales_loss:  # float16 gradients underflow unless scaled, and a step that overflows is skipped
             gradients = [gradient / scale for gradient in gradients]

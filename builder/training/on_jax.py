@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import keras
 
 from builder.model.network import Assembler
 from builder.record import Device
@@ -26,10 +27,27 @@ def assembler(device: Device) -> Assembler:
     return Assembler(device.precision)
 
 
-def gradients(loss_of: Callable[[list[Any]], tuple[Any, Any]], weights: list[Any]) -> tuple[list[Any], Any]:
+def gradients(loss_of: Callable[..., tuple[Any, Any]], weights: list[Any], *rest: Any) -> tuple[list[Any], Any]:
     """The gradients of the function's first result, and its second result."""
-    return jax.grad(loss_of, has_aux=True)(weights)  # type: ignore[no-any-return]
+    return jax.grad(loss_of, has_aux=True)(weights, *rest)  # type: ignore[no-any-return]
+
+
+def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
+    """`gradients` of a training step, with the batch dealt out. XLA keeps the sums and statistics global."""
+    distribution = _distribution(device)
+
+    def dealt(tensor: Any) -> Any:
+        return keras.distribution.distribute_tensor(tensor, distribution.get_data_layout(tensor.shape))
+
+    return lambda loss_of, weights, others, *batch: gradients(loss_of, weights, others, *map(dealt, batch))
 
 
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:
-    return jax.jit(function)  # type: ignore[no-any-return]
+    if device.count == 1:
+        return jax.jit(function)  # type: ignore[no-any-return]
+    everywhere = keras.distribution.TensorLayout([], _distribution(device).device_mesh).backend_layout
+    return jax.jit(function, in_shardings=everywhere, out_shardings=everywhere)  # type: ignore[no-any-return]
+
+
+def _distribution(device: Device) -> Any:
+    return keras.distribution.DataParallel(devices=keras.distribution.list_devices(device.kind)[: device.count])

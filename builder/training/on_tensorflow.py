@@ -1,14 +1,18 @@
 """What training needs from TensorFlow itself."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from builder.model.network import Assembler
 from builder.record import Device
 from builder.training.cpu_layers import CpuAssembler
+
+SEED_STRIDE = 1_000_003
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -23,17 +27,54 @@ def find_gpu() -> tuple[str, float | None] | None:
     return None
 
 
+class SynchronizedAssembler(Assembler):
+    """Batch norm takes its statistics over all devices, or each would keep moving statistics of its own."""
+
+    batch_norm_layer = staticmethod(partial(keras.layers.BatchNormalization, synchronized=True))
+
+
 def assembler(device: Device) -> Assembler:
+    if device.count > 1:
+        return SynchronizedAssembler(device.precision)
     is_plain_cpu = device.kind == "cpu" and device.precision == "float32" and not device.xla
     return CpuAssembler() if is_plain_cpu else Assembler(device.precision)
 
 
-def gradients(loss_of: Callable[[list[Any]], tuple[Any, Any]], weights: list[Any]) -> tuple[list[Any], Any]:
+def gradients(loss_of: Callable[..., tuple[Any, Any]], weights: list[Any], *rest: Any) -> tuple[list[Any], Any]:
     """The gradients of the function's first result, and its second result."""
     with tf.GradientTape() as tape:
         tape.watch(weights)
-        loss, extra = loss_of(weights)
+        loss, extra = loss_of(weights, *rest)
     return tape.gradient(loss, weights), extra
+
+
+def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
+    """`gradients` of a training step, with the batch dealt out. The first device keeps the state and updates it."""
+    strategy = tf.distribute.MirroredStrategy(keras.distribution.list_devices(device.kind)[: device.count])
+
+    def over_devices(loss_of: Callable[..., Any], weights: list[Any], others: list[Any], *batch: Any) -> Any:
+        size = batch[0].shape[0]
+
+        def deal(context: Any) -> Any:
+            number = context.replica_id_in_sync_group
+            start, end = (size * edge // device.count for edge in (number, number + 1))
+            # The whole numbers are dropout's seeds, and each device needs masks of its own.
+            own = [tf.add(other, [number * SEED_STRIDE, 0]) if other.dtype.is_integer else other for other in others]
+            return (end - start) / size, own, *(tensor[start:end] for tensor in batch)
+
+        def on_one_device(share: float, *inputs: Any) -> Any:
+            def weighted_loss(weights: list[Any]) -> tuple[Any, Any]:
+                scaled, (loss, others) = loss_of(weights, *inputs)
+                return share * scaled, (share * loss, others)
+
+            return gradients(weighted_loss, [tf.identity(weight) for weight in weights])
+
+        dealt = strategy.experimental_distribute_values_from_function(deal)
+        parts, (losses, updated) = strategy.run(on_one_device, dealt)
+        *summed, loss = (strategy.reduce("sum", part, axis=None) for part in (*parts, losses))
+        return summed, (loss, strategy.experimental_local_results(updated)[0])
+
+    return over_devices
 
 
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:

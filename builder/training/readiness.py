@@ -112,6 +112,9 @@ def require_room(plan: Plan, length: Length, device: Device, out: Path) -> None:
     if length.steps > limits.TRAINING_STEPS:
         message = f"this makes {length.steps:,} steps, past the limit of {limits.TRAINING_STEPS:,}"
         raise plan.config.error("train.epochs", message)
+    if length.batch_size < device.count:
+        message = f"a batch of {length.batch_size} cannot be shared by {device.count} devices; use a larger one"
+        raise plan.config.error("train.batch_size", message)
     needed = length.batch_size * plan.activation_bytes + COPIES_IN_MEMORY * plan.weight_bytes
     if device.kind == "cpu" and needed > (memory := psutil.virtual_memory().total):
         message = (
