@@ -9,9 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import zoo
-from builder.cli.terminal import start_keras
 from builder.data import Dataset, load_dataset
 from builder.plan import Plan
+from builder.startup import start_keras
 from builder.training.schedules import run_length
 
 WARM_UP_SECONDS = 1

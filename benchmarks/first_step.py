@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from builder.cli.terminal import start_keras
 from builder.progress import Progress
+from builder.startup import start_keras
 
 
 def main(model: str, out: str) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 
 import zoo
 from benchmarks.cpu import train
-from builder.cli.terminal import start_keras
 from builder.data import load_dataset
 from builder.report.text import table
 from builder.runs import Run
+from builder.startup import start_keras
 
 LEAST_AGREEMENT = 0.99  # a GPU rounds differently, which may tip a close call
 

@@ -8,6 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from builder.errors import InputError
+
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
@@ -24,6 +28,21 @@ def remove_scratch_folders(parent: Path) -> None:
     """Clear what a killed process left. The caller must hold the lock on `parent`."""
     for folder in parent.glob(".partial-*"):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path, what: str) -> Iterator[None]:
+    """Only one process changes the folder at a time. The system drops the lock if that process dies."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder}: another process is working on this {what}; wait for it to end") from None
+    try:
+        remove_scratch_folders(folder)
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -12,18 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from builder.errors import InputError
-from builder.files import claim, numbers_in, remove_scratch_folders, replacing, scratch_folder
+from builder.files import claim, locked, numbers_in, replacing, scratch_folder
 from builder.record import FORMAT, Record
 from builder.spec import Config, dump_config, load_config
 
 RUNS, SAVED_MODELS = "runs", "saved_models"
 RECORD, CONFIG, HISTORY, SEEN = "run.json", "config.yaml", "history.csv", "seen.bin"
-TEST_RESULTS = "test.npz"
+TEST_RESULTS, REPORT = "test.npz", "report.html"
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Run:
     record: Record
 
     @classmethod
-    def create(cls, out: Path, config: Config, record: Record, seen: NDArray[np.uint64]) -> "Run":
+    def create(cls, out: Path, config: Config, record: Record, seen: bytes) -> "Run":
         """The folder appears whole, under a number that no run or SavedModel of this name has."""
         home, exports = out / RUNS / config.name, out / SAVED_MODELS / config.name
         (out / SAVED_MODELS).mkdir(parents=True, exist_ok=True)
@@ -42,7 +41,7 @@ class Run:
             with replacing(draft / CONFIG) as path:
                 path.write_text(dump_config(config), encoding="utf-8")
             with replacing(draft / SEEN) as path:
-                path.write_bytes(seen.astype("<u8").tobytes())
+                path.write_bytes(seen)
             cls(draft, config, record).save()
             folder = claim(draft, home, max(numbers_in(home) + numbers_in(exports), default=0) + 1)
         return cls(folder, config, record)
@@ -63,7 +62,7 @@ class Run:
 
     @property
     def report_file(self) -> Path:
-        return self.folder / "report.html"
+        return self.folder / REPORT
 
     @property
     def checkpoint_file(self) -> Path:
@@ -73,6 +72,15 @@ class Run:
     def saved_model(self) -> Path | None:
         export = self.record.exports.get("savedmodel")
         return Path(os.path.normpath(self.folder / export.path)) if export else None
+
+    @property
+    def is_finished(self) -> bool:
+        """The report is the last thing that a training writes."""
+        return self.record.status == "trained" and self.report_file.exists()
+
+    def relative(self, path: Path) -> str:
+        """As the record names an export, so that the two can be moved together."""
+        return Path(os.path.relpath(path, self.folder)).as_posix()
 
     def config_with(self, data: Path | str | None, settings: Sequence[str] = ()) -> Config:
         """The run's config, pointed at other data if that is given."""
@@ -122,18 +130,9 @@ class Run:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Only one process changes a run at a time. The system drops the lock if that process dies."""
-        lock = FileLock(self.folder / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"{self.folder}: another process is working on this run; wait for it to end") from None
-        try:
-            remove_scratch_folders(self.folder)
+        with locked(self.folder, "run"):
             self.record = _read_record(self.folder / RECORD)
             yield
-        finally:
-            lock.release()
 
 
 def _read_record(path: Path) -> Record:

@@ -55,7 +55,9 @@ def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT, *, dat
     with running_on(device, plan.config):
         trainer = Trainer(plan, dataset, normalize, length, device)
         trainer.start_weights()
-        run = Run.create(Path(out), plan.config, record, seen_images(plan.config, dataset, progress))
+        run = Run.create(
+            Path(out), plan.config, record, seen_images(plan.config, dataset, progress).astype("<u8").tobytes()
+        )
         with _resumable(run):
             _train_and_test(run, trainer, progress)
     return _exported_and_reported(run, dataset, progress)
@@ -67,7 +69,7 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str 
     with _resumable(run):
         if run.record.status == "failed":
             raise InputError(f"{run.folder}: this run diverged, and would again; train anew with a lower rate")
-        if run.record.status == "trained" and run.report_file.exists() and run.saved_model and run.saved_model.exists():
+        if run.is_finished and run.saved_model and run.saved_model.exists():
             progress.note(f"{run.folder} is already finished")
             return run
         dataset = data if isinstance(data, Dataset) else load_dataset(run.config_with(data), progress)

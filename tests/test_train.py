@@ -138,3 +138,8 @@ def test_predict_labels_files_of_any_size(digits_run, cli):
         Image.fromarray(image[..., 0]).resize((64, 64), Image.Resampling.NEAREST).save(f"pictures/{number}.png")
     results = cli("predict", digits_run.folder, "pictures", "--json").json
     assert [result["label"] for result in results] == [str(target) for target in test.targets]
+
+
+def test_a_name_may_have_spaces_and_any_letters(cli):
+    result = cli("train", write(TINY, "_mein Modell (größer).yaml"), "--set", "train.epochs=1", "--json")
+    assert Path(result.json["saved_model"]) == Path("saved_models/_mein Modell (größer)/1")

@@ -11,6 +11,8 @@ from builder.report.summary import summary_data
 if TYPE_CHECKING:
     import keras
 
+    from builder.sweep.variants import Study
+
 _HERE = Path(__file__).parent
 # A wheel has the configs inside this package; a checkout has them beside it.
 CONFIGS = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
@@ -47,6 +49,15 @@ def plan(model: str | Path, settings: Iterable[str] = (), *, data: str | Path | 
 def summary(model: str | Path, settings: Iterable[str] = ()) -> dict[str, Any]:
     """What `summary --json` prints."""
     return summary_data(plan(model, settings))
+
+
+def study(file: str | Path, settings: Iterable[str] = (), *, data: str | Path | None = None) -> "Study":
+    """The variants of a sweep file, or of a shipped one such as `sweeps/kernel-or-depth`."""
+    from builder.sweep.variants import load_study
+
+    shipped = {f"sweeps/{path.stem}": path for path in CONFIGS.glob("sweeps/*.yaml")}
+    path = Path(file) if Path(file).is_file() else shipped.get(str(file).lower(), Path(file))
+    return load_study(path, settings, data=data, catalogue=catalogue())
 
 
 def load(model: str | Path, settings: Iterable[str] = ()) -> "keras.Model":

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from builder.cli import designing, looking, running
+from builder.cli import designing, looking, running, sweeping
 from builder.cli.terminal import complain
 from builder.errors import BuilderError, InputError
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 app.add_typer(designing.commands)
 app.add_typer(running.commands)
 app.add_typer(looking.commands)
+app.add_typer(sweeping.commands)
 
 
 def main() -> None:

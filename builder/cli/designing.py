@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from builder.cli.options import AsJson, Model, Settings, Verbose
-from builder.cli.terminal import print_json, start_keras, width
+from builder.cli.terminal import print_json, width
 from builder.errors import CheckError
 from builder.report.text import printable, table
+from builder.startup import start_keras
 
 KERAS_SUMMARY_WIDTH = 110  # narrower, and Keras cuts its numbers short
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from builder.cli.options import AsJson, Settings, Source, Verbose
-from builder.cli.terminal import complain, native_logs, print_json, start_keras, width
+from builder.cli.terminal import complain, print_json, width
 from builder.errors import InputError
 from builder.report.text import printable
+from builder.startup import native_logs, start_keras
 
 if TYPE_CHECKING:
     from builder.plan import Plan

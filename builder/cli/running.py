@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from builder.cli.options import AsJson, Model, RunFolder, RunOrExport, Settings, Source, Verbose
-from builder.cli.terminal import interruptible, native_logs, print_json, start_keras, width
+from builder.cli.terminal import interruptible, print_json, width
 from builder.errors import InputError
 from builder.report.text import labelled
+from builder.startup import native_logs, start_keras
 
 if TYPE_CHECKING:
     from builder.runs import Run

@@ -82,7 +82,7 @@ def export(
             path = publishing.publish_saved_model(draft, serving, run)
         elif not published:
             path = publishing.publish_file(draft, target)
-        result.path = Path(os.path.relpath(path, run.folder)).as_posix()
+        result.path = run.relative(path)
         run.record.exports[format] = result
         run.save()
     return result

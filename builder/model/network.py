@@ -3,6 +3,7 @@
 Keras is given hyperparameters only. It works out every shape and weight itself, or the check could not fail.
 """
 
+import re
 import sys
 from typing import Any, TypeAlias, assert_never
 
@@ -58,7 +59,9 @@ class Assembler:
             tensors[node] = x
         if x is image:
             x = layers.Identity(name=OUTPUT_LAYER)(x)
-        model = keras.Model(image, x, name=plan.config.name)
+        # TensorFlow makes a scope of the name, and takes few characters there.
+        name = re.sub(r"[^\w.-]+", "_", plan.config.name, flags=re.ASCII).strip("_-") or "model"
+        model = keras.Model(image, x, name=name)
         if plan.config.train.freeze_body:
             body = {node.name for node in plan.layers if not node.in_head}
             for layer in model.layers:

@@ -1,7 +1,9 @@
 """The hand calculation: one function for each kind of layer, from its inputs to its account."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import assert_never
 
 from builder.plan.graph import Account, Add, Dense, Flatten, Input, Join, Operation, PadShortcut, Reach, shape_text
@@ -28,7 +30,9 @@ class ShapeError(Exception):
         self.key = key
 
 
-def account_for(operation: Operation, inputs: list[Account]) -> Account:
+# The variants of a sweep have most of their layers in common.
+@lru_cache(maxsize=10_000, typed=True)
+def account_for(operation: Operation, *inputs: Account) -> Account:
     source = inputs[0]
     match operation:
         case Conv():
@@ -131,7 +135,7 @@ def dense(layer: Dense, source: Account) -> Account:
     return Account((layer.units,), source.reach, params, macs=macs, working=working)
 
 
-def concatenation(branches: list[Account]) -> Account:
+def concatenation(branches: Sequence[Account]) -> Account:
     if len({branch.output[:-1] for branch in branches}) > 1:
         shapes = ", ".join(shape_text(branch.output) for branch in branches)
         raise ShapeError("branches", f"the branches give {shapes}; their heights and widths must be equal")
@@ -176,7 +180,7 @@ def _whole_map(source: Account) -> tuple[Reach, ...]:
     )
 
 
-def _union(branches: list[Account]) -> tuple[Reach, ...]:
+def _union(branches: Sequence[Account]) -> tuple[Reach, ...]:
     return tuple(
         Reach(min(seen.first for seen in axis), max(seen.last for seen in axis), max(seen.jump for seen in axis))
         for axis in zip(*(branch.reach for branch in branches), strict=True)

@@ -63,7 +63,7 @@ class Account:
     trainable: int = 0
     non_trainable: int = 0
     macs: int = 0
-    working: dict[str, str] = field(default_factory=dict)  # by quantity, with the numbers filled in
+    working: dict[str, str] = field(default_factory=dict, compare=False)  # by quantity, with the numbers filled in
 
     @property
     def params(self) -> int:

@@ -52,9 +52,15 @@ def _planned_size(layers: Iterable[AnyLayer]) -> int:
     """Counts entries without writing repeats out, so that an absurd count is refused at once."""
     total = 0
     for layer in layers:
-        paths = layer.branches if isinstance(layer, Concat) else [getattr(layer, "layers", ())]
+        paths = (
+            layer.branches
+            if layer.kind == "concat"
+            else [layer.layers]
+            if layer.kind in ("residual", "sequence")
+            else []
+        )
         inner = sum(_planned_size(path) for path in paths)
-        total += layer.repeat * (max(inner, 1) if isinstance(layer, Sequence) else inner + 1)
+        total += layer.repeat * (max(inner, 1) if layer.kind == "sequence" else inner + 1)
         if total > limits.PLANNED_LAYERS:
             message = f"this makes {total:,} layers, past the limit of {limits.PLANNED_LAYERS:,}"
             raise ConfigError(layer.origin.problem("repeat", message))
@@ -97,7 +103,7 @@ class _Planner:
             plain = self.add(kind, operation, origin, *inputs)
             return self.add("activation", Activation(type="prelu"), origin, plain)
         try:
-            account = account_for(operation, [node.account for node in inputs])
+            account = account_for(operation, *[node.account for node in inputs])
         except ShapeError as error:
             raise self.fail(origin, error.key, str(error)) from None
         if account.output[-1] > 10**18:
@@ -156,7 +162,7 @@ class _Planner:
         return self.add("norm", layer.norm, layer.origin, convolved, activation=layer.activation)
 
     def check_fit(self, layer: BaseConv | Pool, source: Node) -> None:
-        if "uneven_stride" in self.config.allow or len(source.output) != 3:
+        if layer.padding == "same" or "uneven_stride" in self.config.allow or len(source.output) != 3:
             return
         axes = windows(layer, source.output)
         for name, axis in zip(AXIS_NAMES, axes, strict=True):

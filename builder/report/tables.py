@@ -5,7 +5,7 @@ import io
 import json
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from builder.plan.graph import shape_text
@@ -177,15 +177,24 @@ def _stages(entries: list[Entry]) -> Table:
 
 
 def comparison_text(comparison: Comparison, width: int) -> str:
-    def wrapped(lines: "list[str] | tuple[str, ...]") -> str:
+    return _text(comparison_tables(comparison), comparison.notes, width)
+
+
+def results_text(comparison: Comparison, width: int) -> str:
+    """The ranking alone."""
+    return _text(map(_results, comparison.contests), comparison.notes, width)
+
+
+def _text(tables: Iterable[Table], notes: list[str], width: int) -> str:
+    def wrapped(lines: Iterable[str]) -> str:
         return "\n".join(textwrap.fill(printable(line), width) for line in lines)
 
     parts = []
-    for found in comparison_tables(comparison):
+    for found in tables:
         rows = [[cell.text for cell in row] for row in found.rows]
         body = table(found.headings, rows, left=found.left, width=width, keys=min(found.left, 2))
         parts += [f"{wrapped([found.title])}\n{body}", wrapped(found.remarks)]
-    return "\n\n".join(filter(None, [*parts, wrapped(comparison.notes)]))
+    return "\n\n".join(filter(None, [*parts, wrapped(notes)]))
 
 
 def comparison_markdown(comparison: Comparison) -> str:

@@ -15,6 +15,7 @@ from builder.spec.places import ConfigError, Items, Null, Origin, Place, Table, 
 
 PARAMETER = re.compile(r"\$([A-Za-z_]\w*)")
 _WHOLE_NUMBER = TypeAdapter(int)
+ACTIVATIONS = get_args(get_args(ActivationName)[0])
 CALL_OPTIONS = ("repeat", "first", "expect")
 BELONGS_IN_HEAD = {"dense": "dense: [128]", "flatten": "pool: flatten"}
 
@@ -123,7 +124,7 @@ class Expander:
             return self.call(kind, options, stack)
         if kind.lower() in BELONGS_IN_HEAD:
             return self.reject(options, f"this belongs in the head: `head: {{{BELONGS_IN_HEAD[kind.lower()]}}}`")
-        if kind.lower() in get_args(get_args(ActivationName)[0]):
+        if kind.lower() in ACTIVATIONS:
             return self.reject(options, f"write `activation: {kind}`; a conv already has relu unless it says otherwise")
         if kind.lower() not in KINDS:
             return self.reject(options, f"unknown layer '{kind}'; {suggest(kind, [*KINDS, *self.blocks])}")

@@ -11,12 +11,13 @@ from builder.spec.layers import ActivationName, Expect, Initializer, Layer
 from builder.spec.places import ConfigError
 from builder.spec.recipe import Data, Train
 
+LONGEST_NAME = 80
 Task = Literal["multiclass", "binary", "multilabel", "regression"]
 
 
 def _one_folder_name(name: str) -> str:
-    if not re.fullmatch(r'[^/\\:*?"<>|\x00-\x1f\x7f-\x9f]{1,80}', name) or not name.strip(". "):
-        raise ValueError(f'{name!r} names a folder, so it needs 1 to 80 characters and none of /\\:*?"<>|')
+    if re.search(r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f]', name) or len(name) > LONGEST_NAME or not name.strip(". "):
+        raise ValueError(f'{name!r} names a folder, so it needs 1 to {LONGEST_NAME} characters and none of /\\:*?"<>|')
     return name
 
 
@@ -24,6 +25,10 @@ def _three_sizes(shape: Any) -> Any:
     if not isinstance(shape, list | tuple) or len(shape) != 3:
         raise ValueError("should be [height, width, channels], such as [32, 32, 3]")
     return shape
+
+
+FolderName = Annotated[str, AfterValidator(_one_folder_name)]
+Description = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]
 
 
 class Head(Section):
@@ -70,8 +75,8 @@ class Head(Section):
 
 
 class Config(Section):
-    name: Annotated[str, AfterValidator(_one_folder_name)] = Field("model", description="By default the file's.")
-    description: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
+    name: FolderName = Field("model", description="By default the file's.")
+    description: Description = ""
     input: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_sizes)] = Field(
         description="Height, width, channels."
     )
@@ -86,6 +91,9 @@ class Config(Section):
     @property
     def task(self) -> Task:
         return self.head.task if self.head else "multiclass"
+
+    def with_train(self, **values: Any) -> Self:
+        return self.model_copy(update={"train": self.train.model_copy(update=values)})
 
     def error(self, key: str, message: str) -> ConfigError:
         """An error that points at the line of a dotted key, for what only later stages can find."""

@@ -13,8 +13,8 @@ THOUSANDS_COMMA = "in YAML a comma separates values; write a number such as 1,02
 NULL_SPELLINGS = {"", "~", "null", "Null", "NULL"}
 
 
-def read_file(path: Path, problems: list[str]) -> Table:
-    place = Place(str(path), path.parent)
+def read_file(path: Path, problems: list[str], *, is_sweep: bool = False) -> Table:
+    place = Place(str(path), path.parent, is_setting=is_sweep)
     try:
         with path.open("rb") as file:
             content = file.read(limits.CONFIG_BYTES + 1)
@@ -26,7 +26,8 @@ def read_file(path: Path, problems: list[str]) -> Table:
     document = read_value(content, place, problems)
     if not isinstance(document, Table):
         found = "is empty" if isinstance(document, Null) else "is not a set of `key: value` lines"
-        raise ConfigError(place.problem(f"the file {found}; a config needs at least `input` and `layers`"))
+        needs = "a sweep needs at least `models`" if is_sweep else "a config needs at least `input` and `layers`"
+        raise ConfigError(place.problem(f"the file {found}; {needs}"))
     return document
 
 

@@ -12,7 +12,7 @@ from builder.spec.blocks import Expander, whole_number
 from builder.spec.config import Config
 from builder.spec.document import read_value
 from builder.spec.messages import problems_in
-from builder.spec.overrides import apply_setting, apply_source, read_extended, setting_depth
+from builder.spec.overrides import changed, read_extended, read_settings
 from builder.spec.places import ConfigError, Items, Origin, Place, Table, Text, Value, plain
 
 PATH_KEYS = (("data", "source"), ("train", "start_from"))
@@ -37,32 +37,30 @@ def load_config(
     """`settings` are `--set` strings, `data` replaces `data.source`, and `catalogue` is for `extends`."""
     path = Path(path)
     problems: list[str] = []
-    return _validated(read_extended(path, catalogue or {}, problems), path, settings, data, problems)
+    document = read_extended(path, catalogue or {}, problems)
+    return validated(changed(document, read_settings(settings, data, problems)), path.stem, problems)
 
 
 def config_from(values: dict[str, Any], path: Path, settings: Iterable[str], *, data: Path | str | None) -> Config:
     """The same for values that are stored in `path` in some other form than YAML."""
-    document = read_value(yaml.safe_dump(values).encode(), Place(str(path), path.parent), [])
+    problems: list[str] = []
+    document = read_value(yaml.safe_dump(values).encode(), Place(str(path), path.parent), problems)
     assert isinstance(document, Table)
-    return _validated(document, path, settings, data, [])
+    return validated(changed(document, read_settings(settings, data, problems)), path.stem, problems)
 
 
-def _validated(
-    document: Table, path: Path, settings: Iterable[str], data: Path | str | None, problems: list[str]
-) -> Config:
-    for setting in sorted(settings, key=setting_depth):
-        document = apply_setting(document, setting, problems)
-    if data is not None:
-        document = apply_source(document, str(data))
-    document.setdefault("name", Text(path.stem).at(document.place.child("name")))
+def validated(document: Table, name: str, problems: list[str]) -> Config:
+    """`name` is for a document that gives none, and `problems` are those found so far."""
+    document = Table(document).at(document.place)
+    document.setdefault("name", Text(name).at(document.place.child("name")))
     if "origin" in document:
         problems.append(document.pop("origin").place.problem("unknown key; remove it"))
     _expand_layers(document, problems)
 
     values = plain(document) | {"origin": Origin(document)}
-    for name, key in PATH_KEYS:
-        if isinstance(section := document.get(name), Table) and isinstance(source := section.get(key), Text):
-            values[name][key] = _anchored(source, source.place.folder)
+    for part, key in PATH_KEYS:
+        if isinstance(section := document.get(part), Table) and isinstance(source := section.get(key), Text):
+            values[part][key] = _anchored(source, source.place.folder)
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -81,11 +79,11 @@ def _expand_layers(document: Table, problems: list[str]) -> None:
     layers = document["layers"] = expander.layers(document["layers"])
     if isinstance(blocks, Table) and not problems:
         # A parent's blocks may well go unused once its layers are replaced.
-        own_files = {layers.place.file, "--set", document.place.file if layers.place.line else ""}
+        own_files = set() if layers.place.is_setting else {layers.place.file, document.place.file}
         problems += [
             block.place.problem("this block is never called; call it in `layers` or remove it")
             for name, block in blocks.items()
-            if name not in expander.called and block.place.file in own_files
+            if name not in expander.called and (block.place.is_setting or block.place.file in own_files)
         ]
     allowed = document.get("allow")
     if not any(str(rule).lower() == "any_filters" for rule in (allowed if isinstance(allowed, Items) else [allowed])):

@@ -24,12 +24,15 @@ SHOULD_BE = {
     "string_type": "text",
     "tuple_type": "a list",
     "too_short": "a list with something in it",
+    "dict_type": "a set of `key: value` lines",
+    "too_long": "a shorter list",
     "model_type": "a set of `key: value` options",
     "model_attributes_type": "a name, or a set of `key: value` options",
 }
 
 
-def problems_in(error: ValidationError, origin: Origin) -> Iterator[str]:
+def problems_in(error: ValidationError, origin: Origin, root: str = "") -> Iterator[str]:
+    """`root` names the section that was validated, where that is not a whole config."""
     for details in error.errors(include_url=False):
         path = details["loc"]
         if details["input"] is None and details["type"] == "model_attributes_type" and isinstance(path[-1], int):
@@ -39,10 +42,10 @@ def problems_in(error: ValidationError, origin: Origin) -> Iterator[str]:
         place = origin.place((*path, "type") if details["type"] == "union_tag_invalid" else path)
         if details["type"] == "missing":
             place = place.child(path[-1])
-        yield place.problem(_reworded(details))
+        yield place.problem(_reworded(details, root))
 
 
-def _reworded(details: ErrorDetails) -> str:
+def _reworded(details: ErrorDetails, root: str) -> str:
     kind, value, context = details["type"], details["input"], details.get("ctx", {})
     if kind == "missing":
         return "is missing; add it"
@@ -50,7 +53,7 @@ def _reworded(details: ErrorDetails) -> str:
         *parents, key = map(str, details["loc"])
         if key.isdecimal():
             return THOUSANDS_COMMA
-        hint = "put a space after the colon" if ":" in key else suggest(key, _keys_of(parents))
+        hint = "put a space after the colon" if ":" in key else suggest(key, _keys_of(parents or [root] * bool(root)))
         return f"unknown key; {hint}"
     if kind == "value_error":
         return str(context["error"])

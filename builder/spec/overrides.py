@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple, cast
 
 from builder import limits
 from builder.errors import suggest
@@ -26,14 +27,7 @@ def read_extended(
     parent = document.pop("extends", None)
     if parent is None:
         return document
-    if not isinstance(parent, Text):
-        raise ConfigError(parent.place.problem("should be one YAML file or zoo name"))
-    parent_path = path.parent / parent.replace("\\", "/")
-    if not parent_path.is_file():
-        if parent.lower() not in catalogue:
-            message = f"'{parent}' is neither a file in {path.parent} nor a zoo name; {suggest(parent, catalogue)}"
-            raise ConfigError(parent.place.problem(message))
-        parent_path = catalogue[parent.lower()]
+    parent_path = config_file(parent, catalogue)
     chain = (*children, path)
     if any(parent_path.samefile(child) for child in chain):
         cycle = " → ".join(file.name for file in (*chain, parent_path))
@@ -48,10 +42,22 @@ def read_extended(
     return _merged(base, document, "")
 
 
+def config_file(name: Value, catalogue: Mapping[str, Path]) -> Path:
+    """The config that another file names. A file wins over a zoo name."""
+    if not isinstance(name, Text):
+        raise ConfigError(name.place.problem("should be one YAML file or zoo name"))
+    if (path := name.place.folder / name.replace("\\", "/")).is_file():
+        return path
+    if name.lower() not in catalogue:
+        message = f"'{name}' is neither a file in {name.place.folder} nor a zoo name; {suggest(name, catalogue)}"
+        raise ConfigError(name.place.problem(message))
+    return catalogue[name.lower()]
+
+
 def _with_new_head(document: Table) -> Table:
     """Fine-tuning replaces the head, so the number of outputs that a file gave the old one goes."""
     head = document.get("head")
-    if not isinstance(head, Table) or "outputs" not in head or head["outputs"].place.line is None:
+    if not isinstance(head, Table) or "outputs" not in head or head["outputs"].place.is_setting:
         return document
     new_head = Table({key: value for key, value in head.items() if key != "outputs"}).at(head.place)
     return Table(document, head=new_head).at(document.place)
@@ -61,7 +67,7 @@ def _merged(base: Table, changes: Table, section: str) -> Table:
     merged = Table(base).at(changes.place)
     if section == "train" and _changes_type("optimizer", base.get("optimizer"), changes.get("optimizer")):
         for name in ("learning_rate", "weight_decay"):  # they belong to their optimizer: Muon's 0.1 would ruin Adam
-            if name in base and base[name].place.line is not None:  # what --set gave stays
+            if name in base and not base[name].place.is_setting:
                 del merged[name]
     for key, change in changes.items():
         old = base.get(key)
@@ -91,34 +97,45 @@ def _spelled_out(key: str, value: Value) -> Value:
     return Table(type=value).at(value.place) if key in DEFAULT_TYPES else value
 
 
-def setting_depth(setting: str) -> int:
+class Change(NamedTuple):
+    """One value to put into a config. List items are numbered from 0."""
+
+    path: tuple[str, ...]
+    value: Value
+
+
+def key_path(key: str, place: Place) -> tuple[str, ...]:
+    path = tuple(step for step in re.split(r"[.\[\]]", key.strip()) if step)
+    if not 0 < len(path) <= limits.YAML_DEPTH:
+        raise ConfigError(place.problem("should name a key, such as train.epochs"))
+    if path == ("extends",):
+        raise ConfigError(place.problem("can be given only in a config file; name that model in place of this one"))
+    return path
+
+
+def read_settings(settings: Iterable[str], data: Path | str | None, problems: list[str]) -> list[Change]:
+    """Each `--set dotted.key=value`, and then `--data`, which is a path as typed and never YAML."""
+    changes = []
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        place = Place("--set", Path(), key=key.strip(), is_setting=True)
+        if not equals:
+            raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
+        if " #" in text and not text.startswith(("'", '"', "[", "{")):  # not a comment, on a command line
+            text = json.dumps(text, ensure_ascii=False)
+        changes.append(Change(key_path(key, place), read_value(os.fsencode(text), place, problems)))
+    if data is not None:
+        changes.append(Change(("data", "source"), Text(data).at(Place("--data", Path(), is_setting=True))))
+    return changes
+
+
+def changed(document: Table, changes: Iterable[Change]) -> Table:
     """Sections are set before what is in them, so that choosing an optimizer does not undo setting its momentum."""
-    return len(re.split(r"[.\[]", setting.partition("=")[0].removesuffix(".type")))
-
-
-def apply_setting(document: Table, setting: str, problems: list[str]) -> Table:
-    """Apply one `--set dotted.key=value`. List items are numbered from 0."""
-    key, equals, text = setting.partition("=")
-    path = [step for step in re.split(r"[.\[\]]", key.strip()) if step]
-    place = Place("--set", Path(), key=".".join(path))
-    if not equals or not 0 < len(path) <= limits.YAML_DEPTH:
-        raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
-    if path == ["extends"]:
-        raise ConfigError(place.problem("can be given only in a file; name that model in place of this one"))
-    if " #" in text and not text.startswith(("'", '"', "[", "{")):  # not a comment, on a command line
-        text = json.dumps(text, ensure_ascii=False)
-    if path == ["train", "start_from"]:
-        document = _with_new_head(document)
-    changed = _with_value(document, path, read_value(os.fsencode(text), place, problems), "")
-    assert isinstance(changed, Table)
-    return changed
-
-
-def apply_source(document: Table, source: str) -> Table:
-    """Apply `--data`, which is a path as typed and never YAML."""
-    place = Place("--data", Path())
-    data = Table(source=Text(source).at(place)).at(place)
-    return _merged(document, Table(data=data).at(document.place), "")
+    for path, value in sorted(changes, key=lambda change: len(change.path) - (change.path[-1] == "type")):
+        if path == ("train", "start_from"):
+            document = _with_new_head(document)
+        document = cast(Table, _with_value(document, list(path), value, ""))
+    return document
 
 
 def _with_value(target: Value | None, path: list[str], value: Value, section: str) -> Value:

@@ -16,6 +16,7 @@ class Place(NamedTuple):
     line: int | None = None
     key: str = ""
     callers: tuple["Place", ...] = ()  # the block calls that led here, innermost first
+    is_setting: bool = False  # laid over a config by the command line or a sweep
 
     def child(self, key: str | int, line: int | None = None) -> "Place":
         return self._replace(key=f"{self.key}.{key}" if self.key else str(key), line=line or self.line)
@@ -58,13 +59,13 @@ Value: TypeAlias = Text | Null | Items | Table
 
 def plain(value: Any) -> Any:
     """The same data with None for each Null, as pydantic and PyYAML want it."""
+    if isinstance(value, Text):
+        return str(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
-    if isinstance(value, Null):
-        return None
-    return str(value) if isinstance(value, Text) else value
+    return None if isinstance(value, Null) else value
 
 
 @dataclass(frozen=True)

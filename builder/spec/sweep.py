@@ -1,0 +1,223 @@
+"""A sweep file: base models, the values to vary, seeds and a budget."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from builder import limits
+from builder.spec.config import Description, FolderName
+from builder.spec.document import read_file
+from builder.spec.fields import Count, Positive, Section, Seed
+from builder.spec.messages import problems_in
+from builder.spec.overrides import NOT_INHERITED, Change, config_file, key_path, read_extended, read_settings
+from builder.spec.places import ConfigError, Items, Null, Origin, Table, Text, Value, plain
+
+POWERS = {"k": "e3", "m": "e6", "g": "e9"}
+DRAWS_FOR_EACH = 20  # tries at a new combination, enough to find nearly all of a space that is just large enough
+
+
+def _amount(text: Any) -> Any:
+    if found := re.fullmatch(r"([\d.]+) ?([kmg])", str(text).lower()):
+        return found[1] + POWERS[found[2]]
+    return text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", str(text)) else text
+
+
+def _seeds(value: Any) -> Any:
+    if isinstance(value, list):
+        return value
+    if not re.fullmatch(r"[1-9]\d{0,8}", str(value)) or int(value) > limits.SWEEP_SEEDS:
+        raise ValueError(f"should be a list such as [0, 1, 2], or how many, from 1 to {limits.SWEEP_SEEDS:,}")
+    return range(int(value))
+
+
+class Budget(Section):
+    params: Annotated[Positive, BeforeValidator(_amount)] | None = None
+    macs: Annotated[Positive, BeforeValidator(_amount)] | None = None
+
+
+class Range(Section):
+    min: float
+    max: float
+    log: bool = False
+    whole: bool = False
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if not 0 < self.max - self.min < math.inf or (self.log and self.min <= 0):
+            raise ValueError("min should be below max, and with `log` above 0")
+        if self.whole and not (self.min.is_integer() and self.max.is_integer()):
+            raise ValueError("with `whole`, min and max should be whole numbers")
+        return self
+
+    def at(self, share: float) -> str:
+        low, high = self.min, self.max + self.whole
+        value = low ** (1 - share) * high**share if self.log else low + share * (high - low)
+        if self.whole:
+            return str(int(min(math.floor(value), self.max)))
+        places = 2 - math.floor(math.log10(abs(value) if self.log else high - low))  # short enough for a name
+        return f"{min(max(round(value, places), low), high):.12g}"
+
+
+class Random(Section):
+    count: Count
+    seed: Seed = 0
+    values: dict[str, Any] = Field(min_length=1)
+
+
+class Sweep(Section):
+    """The file's own keys. Config values are validated later, as parts of each variant."""
+
+    name: FolderName
+    description: Description = ""
+    models: Any
+    set: dict[str, Any] = Field(default_factory=dict)
+    grid: dict[str, Any] = Field(default_factory=dict)
+    random: Random | None = None
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_seeds), Field(max_length=limits.SWEEP_SEEDS)] = ()
+    budget: Budget = Field(default_factory=Budget)
+
+
+class Axis(NamedTuple):
+    path: tuple[str, ...]
+    values: Value
+    range: Range | None = None
+
+    def draw(self, seed: int, number: int) -> Value:
+        """From a hash, so that a higher count, another key or another Python leaves earlier draws as they are."""
+        digest = hashlib.sha256(f"{seed} {number} {'.'.join(self.path)}".encode()).digest()
+        share = int.from_bytes(digest[:6]) / 2**48
+        if self.range:
+            return Text(self.range.at(share)).at(self.values.place)
+        assert isinstance(self.values, Items)
+        return self.values[int(share * len(self.values))]
+
+
+@dataclass(frozen=True)
+class Space:
+    """Every model, with every combination in `choices`, is one variant."""
+
+    sweep: Sweep
+    origin: Origin
+    models: list[tuple[str, Table]]
+    fixed: list[Change]
+    choices: list[list[tuple[Change, ...]]]
+
+
+def value_text(value: Value) -> str:
+    return str(value) if isinstance(value, Text) else json.dumps(plain(value), ensure_ascii=False).replace('"', "")
+
+
+def load_space(path: Path, settings: Iterable[str], data: Path | str | None, catalogue: Mapping[str, Path]) -> Space:
+    problems: list[str] = []
+    document = read_file(path, problems, is_sweep=True)
+    origin = Origin(document)
+    try:
+        sweep = Sweep.model_validate({"name": path.stem} | plain(document))
+    except ValidationError as error:
+        raise ConfigError(*problems, *problems_in(error, origin, root="sweep")) from None
+    if len(set(sweep.seeds)) < len(sweep.seeds):
+        problems.append(origin.problem("seeds", "has a seed twice; keep one"))
+
+    names = document["models"]
+    names = names if isinstance(names, Items) else Items([names]).at(names.place)
+    problems += _list_problems(names)
+    random = document.get("random")
+    grid = list(_axes(document.get("grid"), (), problems, has_ranges=False))
+    drawn = list(_axes(random["values"], (), problems, has_ranges=True)) if isinstance(random, Table) else []
+    stated = document.get("set")
+    fixed = (
+        [Change(key_path(key, value.place), value) for key, value in stated.items()]
+        if isinstance(stated, Table)
+        else []
+    )
+    fixed += read_settings(settings, data, problems)
+    problems += _clashes(fixed, grid + drawn, bool(sweep.seeds))
+    if problems:
+        raise ConfigError(*problems)
+
+    lists = [(axis.path, axis.values) for axis in grid if isinstance(axis.values, Items)]
+    sizes = [len(names), *(len(values) for _, values in lists), *([sweep.random.count] if sweep.random else [])]
+    if math.prod(sizes) > limits.SWEEP_VARIANTS:
+        product = " × ".join(f"{size:,}" for size in sizes[:20] if size > 1) + " × ..." * (len(sizes) > 20)
+        message = f"{product} variants are past the limit of {limits.SWEEP_VARIANTS:,}; draw fewer with `random`"
+        raise ConfigError(origin.problem("grid" if grid else "random", message))
+    choices: list[list[tuple[Change, ...]]] = [[(Change(key, value),) for value in values] for key, values in lists]
+    if sweep.random:
+        choices.append(_sample(drawn, sweep.random))
+    models = [_base(config_file(name, catalogue), catalogue, problems) for name in names]
+    if problems:
+        raise ConfigError(*problems)
+    return Space(sweep, origin, models, fixed, choices)
+
+
+def _base(path: Path, catalogue: Mapping[str, Path], problems: list[str]) -> tuple[str, Table]:
+    document = read_extended(path, catalogue, problems)
+    name = document.get("name")
+    for key in NOT_INHERITED:
+        document.pop(key, None)
+    return str(name) if isinstance(name, Text) else path.stem, document
+
+
+def _axes(section: Value | None, above: tuple[str, ...], problems: list[str], *, has_ranges: bool) -> Iterator[Axis]:
+    """Keys may be dotted, nested as in a config, or both."""
+    for key, values in section.items() if isinstance(section, Table) else ():
+        path = key_path(".".join((*above, key)), values.place)
+        is_range = isinstance(values, Table) and not values.keys().isdisjoint({"min", "max"})
+        if isinstance(values, Items):
+            problems += _list_problems(values)
+            yield Axis(path, values)
+        elif is_range and has_ranges:
+            try:
+                yield Axis(path, values, Range.model_validate(plain(values)))
+            except ValidationError as error:
+                problems += problems_in(error, Origin(values), root="range")
+        elif isinstance(values, Table) and values and not is_range:
+            yield from _axes(values, path, problems, has_ranges=has_ranges)
+        else:
+            other = "ranges go under `random`" if is_range else "one value for all variants goes under `set`"
+            problems.append(values.place.problem(f"should be a list in brackets, such as [3, 5]; {other}"))
+
+
+def _list_problems(values: Items) -> Iterator[str]:
+    if not values:
+        yield values.place.problem("should be a list with something in it")
+    seen = set()
+    for value in values:
+        if (text := (value_text(value), isinstance(value, Null))) in seen:
+            yield value.place.problem(f"{text[0][:60]} is in this list twice; keep one")
+        seen.add(text)
+
+
+def _clashes(fixed: list[Change], axes: list[Axis], has_seeds: bool) -> Iterator[str]:
+    """Where one of two values would have to be ignored."""
+    varied: dict[tuple[str, ...], Value] = {}
+    for path, value, is_varied in [*((*axis[:2], True) for axis in axes), *((*change, False) for change in fixed)]:
+        if path == ("name",):
+            yield value.place.problem("variants are named after their values; remove it")
+        elif path == ("train", "seed") and (has_seeds or is_varied):
+            yield value.place.problem("list the seeds under `seeds` alone")
+        elif path in varied:
+            yield value.place.problem(f"is already varied at {varied[path].place.position}; keep one")
+        elif is_varied:
+            varied[path] = value
+        elif isinstance(value, Table):
+            yield from _clashes([Change((*path, key), inner) for key, inner in value.items()], axes, has_seeds)
+
+
+def _sample(axes: list[Axis], random: Random) -> list[tuple[Change, ...]]:
+    """Different combinations: `count` of them, or all if there are fewer."""
+    space = math.prod(len(axis.values) if isinstance(axis.values, Items) else math.inf for axis in axes)
+    found: dict[tuple[str, ...], tuple[Change, ...]] = {}
+    number = misses = 0
+    while len(found) < min(random.count, space) and misses < DRAWS_FOR_EACH * (len(found) + 1):
+        changes = tuple(Change(axis.path, axis.draw(random.seed, number)) for axis in axes)
+        is_new = found.setdefault(tuple(value_text(change.value) for change in changes), changes) is changes
+        number, misses = number + 1, 0 if is_new else misses + 1
+    return list(found.values())

@@ -1,0 +1,129 @@
+"""Trains what a sweep still lacks, and compares all that it has."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from builder.errors import InputError, Interrupted, require_extra
+from builder.files import locked, replacing
+from builder.progress import SILENT, Progress
+from builder.report.comparison import Comparison, compare
+from builder.report.page import write_report
+from builder.report.results import score_text, score_title
+from builder.runs import REPORT
+from builder.sweep.local import run_locally
+from builder.sweep.trials import Trial, prepare_trials
+from builder.sweep.variants import Study
+
+SWEEPS = "sweeps"
+MOST_DROPPED_SHOWN = 10
+
+
+@dataclass
+class Outcome:
+    study: Study
+    folder: Path
+    trials: list[Trial]
+    comparison: Comparison | None = None  # of the finished trials, if there are any
+
+    @property
+    def failures(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.status == "failed"]
+
+    @property
+    def report_file(self) -> Path:
+        return self.folder / REPORT
+
+    def data(self) -> dict[str, Any]:
+        """What `sweep --json` prints, and sweep.json holds."""
+        return self.study.data() | {
+            "trials": [trial.data() for trial in self.trials],
+            "report": self.comparison and str(self.report_file),
+            "comparison": self.comparison and self.comparison.data(),
+        }
+
+    def save(self) -> None:
+        with replacing(self.folder / "sweep.json") as draft:
+            draft.write_text(json.dumps(self.data(), indent=1), encoding="utf-8")
+
+
+def run_sweep(study: Study, out: Path | str = ".", progress: Progress = SILENT, *, ray: str | None = None) -> Outcome:
+    """A trial that fails is among the outcome's `failures`, and raises nothing."""
+    out = Path(out)
+    if ray is not None:
+        require_extra("ray", "ray")
+        from builder.sweep.cluster import require_reachable
+
+        require_reachable(ray)
+    outcome = Outcome(study, out / SWEEPS / study.name, prepare_trials(study, out, progress))
+    if not outcome.trials:
+        first = study.variants[0]
+        raise InputError(f"every variant is dropped, so nothing is left to train. {first.title}: {first.dropped}")
+    outcome.folder.mkdir(parents=True, exist_ok=True)
+    with locked(outcome.folder, "sweep"):
+        try:
+            _train(outcome, out, ray, progress)
+        except KeyboardInterrupt:
+            raise Interrupted("Interrupted; the same command goes on from here") from None
+        finally:
+            outcome.save()
+        runs = {trial.run.folder: (trial.run, trial) for trial in outcome.trials if trial.run and not trial.error}
+        if runs:
+            outcome.comparison = compare(run for run, _ in runs.values())
+            write_report(
+                outcome.comparison,
+                outcome.report_file,
+                lambda run, positions: runs[run.folder][1].dataset.test.images(positions),
+            )
+            outcome.save()
+    return outcome
+
+
+def _train(outcome: Outcome, out: Path, ray: str | None, progress: Progress) -> None:
+    trials = outcome.trials
+    waiting = [trial for trial in trials if trial.status == "waiting"]
+    for line in _overview(outcome, waiting):
+        progress.note(line)
+    if not waiting:
+        return
+    if ray is None:
+        ending = run_locally(waiting, out, outcome.folder)
+    else:
+        from builder.sweep.cluster import run_on_ray
+
+        ending = run_on_ray(waiting, out, ray, progress)
+    done = len(trials) - len(waiting)
+    # Ray prints its news on standard output, which is for results.
+    with closing(ending), redirect_stdout(sys.stderr), progress.task("Trials", len(trials), done) as advance:
+        for number, trial in enumerate(ending, start=done + 1):
+            outcome.save()
+            progress.note(f"Trial {number:>{len(str(len(trials)))}}/{len(trials)}  {trial}: {_result(trial)}")
+            advance(1)
+
+
+def _overview(outcome: Outcome, waiting: list[Trial]) -> Iterator[str]:
+    study = outcome.study
+    dropped = [variant for variant in study.variants if variant.dropped]
+    for variant in dropped[:MOST_DROPPED_SHOWN]:
+        yield f"Dropped {variant.title}: {variant.dropped}"
+    if len(dropped) > MOST_DROPPED_SHOWN:
+        yield f"Dropped {len(dropped) - MOST_DROPPED_SHOWN:,} more; --dry-run lists them"
+    counts = {
+        "to start": sum(not trial.run for trial in waiting),
+        "to resume": sum(bool(trial.run) for trial in waiting),
+        "already finished": sum(trial.status == "finished" for trial in outcome.trials),
+        "diverged before": len(outcome.failures),
+    }
+    yield f"Trials of {study.name}: " + ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+
+
+def _result(trial: Trial) -> str:
+    if trial.error:
+        return f"failed: {trial.error}"
+    assert trial.run and trial.run.record.validation
+    name, value = trial.run.record.validation.main
+    return f"validation {score_title(name)} {score_text(name, value)} in {trial.run.record.train_seconds:.1f} s"

@@ -1,0 +1,153 @@
+"""Every variant of a sweep, validated and calculated by hand, with no framework."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from builder.errors import CheckError
+from builder.plan import Plan, make_plan
+from builder.plan.size import refuse_oversized
+from builder.spec import Config, ConfigError
+from builder.spec.config import LONGEST_NAME
+from builder.spec.loading import validated
+from builder.spec.overrides import Change, changed
+from builder.spec.places import Table
+from builder.spec.sweep import Budget, Space, load_space, value_text
+from builder.training.readiness import require_trainable
+
+LONGEST_VALUE = 24  # in a name
+MOST_INVALID = 200  # a misspelt key spoils every variant, so looking further would only take time
+
+
+@dataclass
+class Variant:
+    """Holds its changes and not its plan, as there may be 100,000."""
+
+    title: str
+    base: Table = field(repr=False)
+    fixed: list[Change] = field(repr=False)
+    varied: list[Change] = field(repr=False)
+    params: int | None = None
+    macs: int | None = None
+    dropped: str | None = None  # the reason
+
+    @property
+    def name(self) -> str:
+        return _shortened(self.title, LONGEST_NAME)
+
+    def config(self) -> Config:
+        return validated(changed(self.base, self.fixed + self.varied), self.name, [])
+
+    def weigh(self, plan: Plan, budget: Budget) -> None:
+        self.params, self.macs = plan.params, plan.macs
+        costs = (self.params, budget.params, "parameters"), (self.macs, budget.macs, "MACs")
+        over = [
+            f"{cost:,} {unit} are over the budget of {most:,.0f}" for cost, most, unit in costs if most and cost > most
+        ]
+        self.dropped = "; ".join(over) or None
+
+    def data(self) -> dict[str, Any]:
+        values = {".".join(path): value_text(value) for path, value in self.varied}
+        return {"name": self.name, "values": values, "params": self.params, "macs": self.macs, "dropped": self.dropped}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    description: str
+    variants: list[Variant]
+    seeds: tuple[int, ...]  # none: each variant's own
+    budget: Budget
+
+    @property
+    def kept(self) -> list[Variant]:
+        return [variant for variant in self.variants if not variant.dropped]
+
+    @property
+    def trial_count(self) -> int:
+        return len(self.kept) * max(len(self.seeds), 1)
+
+    def data(self) -> dict[str, Any]:
+        """What `sweep --dry-run --json` prints."""
+        variants = [variant.data() for variant in self.variants]
+        return {"name": self.name, "seeds": list(self.seeds), "trial_count": self.trial_count, "variants": variants}
+
+
+def load_study(
+    path: Path | str,
+    settings: Iterable[str] = (),
+    *,
+    data: Path | str | None = None,
+    catalogue: Mapping[str, Path] | None = None,
+) -> Study:
+    """A wrong value is an error. A combination that does not fit, or costs too much, is dropped with the reason."""
+    space = load_space(Path(path), settings, data, catalogue or {})
+    sweep, variants = space.sweep, list(_variants(space))
+    invalid: list[list[str]] = []
+    for variant in variants:
+        try:
+            _calculate(variant, sweep.budget)
+        except ConfigError as error:
+            invalid.append(error.problems)
+            if len(invalid) == MOST_INVALID:
+                break
+    if invalid:
+        raise ConfigError(*itertools.chain(*invalid))
+    return Study(sweep.name, sweep.description, variants, sweep.seeds, sweep.budget)
+
+
+def _calculate(variant: Variant, budget: Budget) -> None:
+    config = variant.config()
+    try:
+        plan = make_plan(config)
+        variant.weigh(plan, budget)
+        if variant.dropped:
+            return
+        refuse_oversized(plan)
+    except ConfigError as error:
+        variant.dropped = error.problems[0]
+        return
+    try:
+        require_trainable(plan)
+    except CheckError as wrong_expectation:
+        variant.dropped = str(wrong_expectation).splitlines()[0]
+
+
+def _variants(space: Space) -> Iterator[Variant]:
+    labels = _labels([change.path for choices in space.choices for change in choices[0]])
+    named = [[(_name_part(choice, labels), choice) for choice in choices] for choices in space.choices]
+    for model, base in space.models:
+        for combination in itertools.product(*named):
+            title = ",".join([model, *(part for part, _ in combination)])
+            yield Variant(title, base, space.fixed, [change for _, choice in combination for change in choice])
+
+
+def _labels(paths: list[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    """For each key its last word, after as few of the others as tell it from the rest."""
+
+    def label(path: tuple[str, ...]) -> str:
+        *before, last = path
+        rivals = [other for other in paths if other[-1] == last and other != path]
+        telling = [step for step in before if any(step not in rival for rival in rivals)]
+        if not telling and (last == "type" or last.isdecimal()):
+            telling = before[-1:]
+        return _slug(".".join([*telling, last]))
+
+    return {path: label(path) for path in paths}
+
+
+def _name_part(changes: Iterable[Change], labels: Mapping[tuple[str, ...], str]) -> str:
+    return ",".join(f"{labels[path]}={_shortened(_slug(value_text(value)), LONGEST_VALUE)}" for path, value in changes)
+
+
+def _slug(text: str) -> str:
+    """Safe in a folder's name, and in a shell without quotes."""
+    return re.sub(r"[^\w.+-]+", "_", text).strip("_.") or "none"
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 7]}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"

@@ -1,0 +1,27 @@
+# python -m builder summary examples/stack
+description: Two stages whose kernel size and depth are each one value, for sweeps/kernel-or-depth.
+input: [32, 32, 3]
+
+blocks:
+  stage:
+    defaults: {kernel: 3, depth: 1}
+    layers:
+      - conv: {filters: $filters, kernel: $kernel, norm: batch, repeat: $depth}
+
+layers:
+  - conv: {filters: 32, bias: false, activation: none}
+  - pool: {type: max, size: 2}
+  - norm: {type: batch, activation: relu}
+  - stage: {filters: 32}   # 16×16
+  - pool: {type: max, size: 2}
+  - stage: {filters: 64}   # 8×8
+
+head: {pool: avg}
+
+data:
+  augment: {flip: alternate, shift: 2}
+
+train:
+  epochs: 3
+  batch_size: 250
+  label_smoothing: 0.1

@@ -1,0 +1,178 @@
+"""Sweeps that train: here, and on a real Ray cluster."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from conftest import TINY, plan_of, weights_of, write
+from PIL import Image
+from sklearn.datasets import load_digits
+
+import zoo
+from builder.data import load_dataset
+from builder.progress import SILENT
+from builder.runs import Run
+from builder.sweep.cluster import _resources
+from builder.sweep.trials import Trial, prepare_trials
+from builder.sweep.worker import bring_home, order_for, work
+from builder.workflow import train
+
+NAMESPACE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+def assert_same_weights(first, second):
+    for ours, theirs in zip(weights_of(Run.open(first)), weights_of(Run.open(second)), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def write_digit_folder(folder, count):
+    digits = load_digits()
+    for number, (image, label) in enumerate(zip(digits.images[:count], digits.target, strict=False)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((image * 15).astype("uint8")).save(folder / f"{label}/{number}.png")
+
+
+def trials_of(text):
+    return prepare_trials(zoo.study(write(text, "study.yaml")), Path(), SILENT)
+
+
+def test_a_sweep_outlasts_a_failure_and_an_interruption_and_repeats_nothing(cli):
+    write(TINY)
+    grid = "grid: {train.learning_rate: [1e30, 0.05]}"
+    write(f"models: model.yaml\nset: {{train: {{optimizer: sgd, epochs: 40}}}}\n{grid}\nseeds: [7]", "study.yaml")
+    folder = Path("runs/model,learning_rate=0.05/1")
+    with subprocess.Popen([sys.executable, "-m", "builder", "sweep", "study.yaml"], stderr=subprocess.PIPE) as process:
+        while process.poll() is None and not (folder / "checkpoint.npz").exists():
+            time.sleep(0.01)
+        (trial,) = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGTERM)
+        assert b"the same command goes on" in process.stderr.read()
+    assert (process.returncode, trial.is_running()) == (130, False)
+    failed, stopped = json.loads(Path("sweeps/study/sweep.json").read_text())["trials"]
+    assert (failed["status"], "stopped being finite" in failed["error"]) == ("failed", True)
+    assert (stopped["status"], stopped["run"]) == ("waiting", str(folder))
+
+    result = cli("sweep", "study.yaml")
+    assert "Trials of study: 1 to resume, 1 diverged before" in result.err
+    assert (result.status, "1 of 2 trials failed" in result.err) == (1, True)
+    assert f"{Run.open(folder).record.test.overall['accuracy']:.2%}" in result.out
+    assert "model,learning_rate=0.05" in Path("sweeps/study/report.html").read_text()
+    settings = ["train.optimizer=sgd", "train.epochs=40", "train.learning_rate=0.05", "train.seed=7"]
+    assert_same_weights(folder, train(plan_of(TINY, *settings), "alone").folder)
+
+    stamp = (folder / "run.json").stat().st_mtime_ns
+    write(Path("study.yaml").read_text().replace("1e30, ", ""), "study.yaml")
+    assert [trial["run"] for trial in cli("sweep", "study.yaml", "--json").json["trials"]] == [str(folder)]
+    assert (folder / "run.json").stat().st_mtime_ns == stamp
+
+
+def test_a_run_counts_only_for_its_own_config_and_images():
+    write_digit_folder(Path("photos"), 100)
+    train(plan_of(TINY, "data.source=photos", "train.epochs=1"))
+    study = "models: model.yaml\nseeds: 2\nset: {data.source: photos, train.epochs: %d}"
+    assert [trial.status for trial in trials_of(study % 1)] == ["finished", "waiting"]
+    assert [trial.run for trial in trials_of(study % 2)] == [None, None]
+    write_digit_folder(Path("photos"), 110)
+    assert [trial.run for trial in trials_of(study % 1)] == [None, None]
+
+
+def test_the_budget_counts_the_outputs_that_the_data_needs():
+    for number in range(60):
+        Path(f"photos/{number % 20}").mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), number).save(f"photos/{number % 20}/{number}.png")
+    write(TINY)
+    # 104 in the body, and 129 for each output: 1,394 with ten classes and 2,684 with these twenty.
+    assert not trials_of("models: model.yaml\nset: {data.source: photos}\nbudget: {params: 2000}")
+    assert trials_of("models: model.yaml\nset: {data.source: photos}\nbudget: {params: 2684}")
+
+
+def test_each_gpu_gets_one_trial_at_a_time_and_a_killed_trial_fails_alone(cli, monkeypatch):
+    write(TINY)
+    write("models: model.yaml\ngrid: {train.devices: [1, all], train.epochs: [1, 2]}", "study.yaml")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    started, real = [], subprocess.Popen
+
+    def start(command, env, **options):
+        others = [gpus for gpus, process in started if process.returncode is None]
+        started.append((env["CUDA_VISIBLE_DEVICES"], process := real(command, env=env, **options)))
+        assert not set(",".join(others).split(",")) & set(started[-1][0].split(","))
+        process.kill()
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", start)
+    result = cli("sweep", "study.yaml")
+    assert [sorted(gpus.split(",")) for gpus, _ in started] == [["2"], ["5"], ["2", "5"], ["2", "5"]]
+    assert (result.status, result.err.count("failed: its process was ended by SIGKILL")) == (1, 4)
+
+
+def test_a_worker_resumes_and_fine_tunes_with_only_what_it_is_sent(digits_run):
+    shutil.copytree(digits_run.folder, "parent")
+    (trial,) = trials_of("models: digits\nset: {train: {epochs: 1, start_from: parent}}")
+    order = order_for(trial)
+    shutil.move("parent", "hidden")
+    bring_home(trial, work(order, trial.dataset), Path())
+    assert trial.status == "finished"
+    assert trial.run.history()[0]["validation_accuracy"] > 0.9
+    assert Run.open("runs/digits/1").config.train.start_from == str(Path("parent").absolute())
+
+    stored = Run.open(shutil.copytree(Path(__file__).parent / "fixtures/run-format-1/interrupted", "runs/stored/1"))
+    trial = Trial(stored.config, load_dataset(stored.config), stored)
+    before = trial.run.history()
+    bring_home(trial, work(order_for(trial), trial.dataset), Path())
+    assert (trial.status, trial.run.folder) == ("finished", Path("runs/stored/1"))
+    assert trial.run.history()[: len(before)] == before != trial.run.history()
+
+
+def test_what_ray_is_asked_for_suits_the_cluster():
+    write(TINY)
+    one, every, two, plain = trials_of(
+        "models: model.yaml\ngrid: {train: [{}, {devices: all}, {devices: 2}, {device: cpu}]}"
+    )
+    cluster = [{"CPU": 8}, {"CPU": 32, "GPU": 4}, {}]
+    assert [_resources(trial, cluster) for trial in (one, every, two, plain)] == [
+        {"num_gpus": 1},
+        {"num_gpus": 4},
+        {"num_gpus": 2},
+        {"num_cpus": 8},
+    ]
+    with pytest.raises(Exception, match="no machine of the cluster has 2 GPUs"):
+        _resources(two, cluster[:1])
+
+
+def test_a_cluster_that_is_not_there_is_named_at_once(cli):
+    write("models: digits", "study.yaml")
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # and never listens
+        result = cli("sweep", "study.yaml", "--ray", f"127.0.0.1:{ours.getsockname()[1]}")
+    assert (result.status, "nothing answers at 127.0.0.1" in result.err) == (2, True)
+    assert "should be auto, HOST:6379" in cli("sweep", "study.yaml", "--ray", "local").err
+
+
+def test_ray_gives_the_local_weights_though_a_worker_dies_mid_trial(cli):
+    if not (shutil.which("unshare") and shutil.which("ip")):
+        pytest.skip("unshare and ip are needed to keep Ray off the network")
+    if (refusal := subprocess.run([*NAMESPACE, "ip", "link", "set", "lo", "up"], capture_output=True)).returncode:
+        pytest.skip(f"no network namespace to keep Ray in: {refusal.stderr.decode().strip()}")
+    write_digit_folder(Path("driver/photos"), 300)
+    write(TINY, "driver/model.yaml")
+    write("models: model.yaml\nset: {data.source: photos, train.epochs: 30}\nseeds: 2", "driver/study.yaml")
+    script = Path(__file__).with_name("ray_cluster.py")
+    done = subprocess.run([*NAMESPACE, sys.executable, script], capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    remote = json.loads(done.stdout)
+    assert remote["killed_at"]["status"] == "training"
+    assert [trial["status"] for trial in remote["trials"]] == ["finished", "finished"]
+
+    local = cli("sweep", "driver/study.yaml", "--out", "local", "--json").json
+    for ours, theirs in zip(local["trials"], remote["trials"], strict=True):
+        assert_same_weights(ours["run"], Path("driver", theirs["run"]))
+        assert (Run.open(Path("driver", theirs["run"])).saved_model / "saved_model.pb").exists()
+    assert local["comparison"]["models"][0]["test"] == remote["comparison"]["models"][0]["test"]
