@@ -23,6 +23,7 @@ from builder.spec import Config, dump_config, load_config
 RUNS, SAVED_MODELS = "runs", "saved_models"
 RECORD, CONFIG, HISTORY, SEEN = "run.json", "config.yaml", "history.csv", "seen.bin"
 TEST_RESULTS, REPORT = "test.npz", "report.html"
+SEEN_TYPE = "<u8"
 
 
 @dataclass
@@ -120,7 +121,7 @@ class Run:
 
     def seen(self) -> NDArray[np.uint64]:
         """Hashes of the images that training saw, which an evaluation should leave out."""
-        return np.fromfile(self.folder / SEEN, "<u8")
+        return np.fromfile(self.folder / SEEN, SEEN_TYPE)
 
     def require_trained(self) -> None:
         if self.record.status == "failed":

@@ -55,9 +55,7 @@ def train(plan: Plan, out: Path | str = ".", progress: Progress = SILENT, *, dat
     with running_on(device, plan.config):
         trainer = Trainer(plan, dataset, normalize, length, device)
         trainer.start_weights()
-        run = Run.create(
-            Path(out), plan.config, record, seen_images(plan.config, dataset, progress).astype("<u8").tobytes()
-        )
+        run = Run.create(Path(out), plan.config, record, seen_images(plan.config, dataset, progress))
         with _resumable(run):
             _train_and_test(run, trainer, progress)
     return _exported_and_reported(run, dataset, progress)

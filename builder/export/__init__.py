@@ -47,23 +47,18 @@ def export(
     is_int8 = format == "litert-int8"
     if max_loss is not None and not is_int8:
         raise InputError("--max-loss is for --format litert-int8; float exports have to match")
-    if out is not None and format != "savedmodel":
-        raise InputError(f"--out is for --format savedmodel; {format} goes into the run's folder")
     if keras.backend.backend() != "tensorflow":
         if is_int8 and isinstance(data, Dataset):
             raise InputError("calibrating int8 on a Dataset needs a process with KERAS_BACKEND=tensorflow")
         options = {"--data": None if isinstance(data, Dataset) else data, "--out": out, "--max-loss": max_loss}
         return _export_under_tensorflow(run, format, options)
-    from builder.export import publishing
+    from builder.export.publishing import destination
 
     writer, dataset = implementation(format), _dataset(run, data, is_int8, progress)
     with run.held(), keras.device("cpu:0"), scratch_folder(run.folder) as scratch:
         model, card = trained_model(run), Card.of(run)
-        draft, target = scratch / FORMATS[format].file, run.folder / "exports" / FORMATS[format].file
-        if format == "savedmodel":
-            published = publishing.find_saved_model(serving := publishing.serving_folder(run, out), card)
-        else:
-            published = target if target.exists() else None
+        draft = scratch / FORMATS[format].file
+        published, publish = destination(run, format, card, out)
         if not published:
             calibration = {"calibration": dataset.train.sample(CALIBRATION_IMAGES)} if is_int8 and dataset else {}
             writer.write(model, card, draft, **calibration)
@@ -78,11 +73,7 @@ def export(
             raise CheckError(f"the export does not load in its own runtime: {error}") from None
         result = verify(keras_predictor(run, model), reloaded, images, path, most_points)
 
-        if not published and format == "savedmodel":
-            path = publishing.publish_saved_model(draft, serving, run)
-        elif not published:
-            path = publishing.publish_file(draft, target)
-        result.path = run.relative(path)
+        result.path = run.relative(published or publish(draft))
         run.record.exports[format] = result
         run.save()
     return result

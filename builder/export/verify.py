@@ -10,10 +10,10 @@ from sklearn.datasets import load_sample_images
 from builder.data.dataset import Array, Collection, Images, Split
 from builder.data.images import Decoder
 from builder.errors import CheckError
+from builder.hardware import processor_name
 from builder.predictor import Predictor
 from builder.record import Export
 from builder.scores import THRESHOLD, chosen_classes, score
-from builder.training.devices import processor_name
 
 TOLERANCE = 1e-4  # of a probability; for regression, of each value's largest size
 INT8_POINTS = 2.0

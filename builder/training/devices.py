@@ -1,23 +1,18 @@
 """Finds the device, and chooses the precision and the compiler that are fastest on it."""
 
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from types import ModuleType
 from typing import Literal
 
 import keras
-import psutil
 
 from builder.errors import InputError
-from builder.plan import Plan
+from builder.hardware import processor_name
 from builder.record import Device
 from builder.spec import Config
 
 FIRST_WITH_BFLOAT16 = 8  # NVIDIA's compute capability; older cards need float16 and loss scaling
-INFERENCE_IMAGES = {"cpu": 250, "gpu": 2_000}
-INFERENCE_BYTES = {"cpu": 250_000_000, "gpu": 4_000_000_000}  # of activations
 
 
 def backend() -> ModuleType:
@@ -75,17 +70,3 @@ def running_on(device: Device, config: Config) -> Iterator[None]:
         raise config.error(
             "train.batch_size", f"the {device.kind.upper()} ran out of memory; use a smaller batch"
         ) from None
-
-
-def processor_name() -> str:
-    name = platform.processor() or platform.machine()
-    if (details := Path("/proc/cpuinfo")).exists():
-        lines = (line for line in details.read_text().splitlines() if line.startswith("model name"))
-        name = next(lines, name).split(":")[-1].strip()
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    return f"{name}, {cores} cores"
-
-
-def inference_batch_size(plan: Plan, kind: str) -> int:
-    return max(1, min(INFERENCE_IMAGES[kind], INFERENCE_BYTES[kind] // plan.activation_bytes))

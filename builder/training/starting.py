@@ -6,13 +6,12 @@ import keras
 import numpy as np
 
 from builder.data import Dataset
-from builder.data.dataset import Array
 from builder.errors import suggest
 from builder.model.pretrained import ARCHITECTURES, IMAGENET, load_timm_weights
 from builder.model.stored import copy_weights, load_model
 from builder.plan import Plan, make_plan
 from builder.progress import Progress
-from builder.runs import Run
+from builder.runs import SEEN_TYPE, Run
 from builder.spec import Config
 from builder.spec.recipe import Normalize
 
@@ -32,44 +31,49 @@ def normalization(config: Config, dataset: Dataset) -> Normalize:
     return inherited
 
 
+def _parent(config: Config) -> Run | None:
+    """The run that this one starts from, unless it starts from nothing or from timm's weights."""
+    source = config.train.start_from
+    if source is None or source in ARCHITECTURES:
+        return None
+    if not Path(source).is_absolute():
+        message = f"'{source}' is not a run folder or a trained zoo model; {suggest(source, ARCHITECTURES)}"
+        raise config.error("train.start_from", message)
+    return Run.open(source)
+
+
 def _inherited_normalization(config: Config) -> Normalize:
     """Trained weights make sense only of pixels that are normalised as theirs were."""
-    source = config.train.start_from
-    assert source
-    if source not in ARCHITECTURES and not Path(source).is_absolute():
-        raise config.error("train.start_from", f"'{source}' is not a run folder; {suggest(source, ARCHITECTURES)}")
-    normalize = IMAGENET if source in ARCHITECTURES else Run.open(source).record.data.normalize
-    if len(normalize.mean) != config.input[2]:
-        raise config.error("input", f"has {config.input[2]} channels, but {source} has {len(normalize.mean)}")
+    normalize = parent.record.data.normalize if (parent := _parent(config)) else IMAGENET
+    if (channels := len(normalize.mean)) != config.input[2]:
+        raise config.error("input", f"has {config.input[2]} channels, but the starting weights take {channels}")
     return normalize
 
 
-def seen_images(config: Config, dataset: Dataset, progress: Progress) -> Array:
+def seen_images(config: Config, dataset: Dataset, progress: Progress) -> bytes:
     """The digests of all that will have shaped the weights, in this run or in the one that it starts from."""
-    own = np.concatenate([dataset.train.digests, dataset.validation.digests])
-    source = config.train.start_from
-    if source is None or source in ARCHITECTURES:
-        return own
-    earlier = Run.open(source).seen()
-    if known := np.isin(dataset.test.digests, earlier).sum():
-        progress.note(f"{source} has already learned from {known:,} of the test images, which flatters the score")
-    return np.union1d(own, earlier)
+    seen = np.concatenate([dataset.train.digests, dataset.validation.digests])
+    if parent := _parent(config):
+        if known := np.isin(dataset.test.digests, earlier := parent.seen()).sum():
+            progress.note(
+                f"The starting weights have learned from {known:,} of the test images, which flatters the score"
+            )
+        seen = np.union1d(seen, earlier)
+    return seen.astype(SEEN_TYPE).tobytes()
 
 
 def load_body(model: keras.Model, plan: Plan) -> None:
-    source = plan.config.train.start_from
-    assert source
-    if source in ARCHITECTURES:
-        return load_timm_weights(model, plan, source)
-    run = Run.open(source)
-    run.require_trained()
-    earlier = make_plan(run.config)
+    parent = _parent(plan.config)
+    if parent is None:
+        return load_timm_weights(model, plan, str(plan.config.train.start_from))
+    parent.require_trained()
+    earlier = make_plan(parent.config)
     ours, theirs = _body(plan), _body(earlier)
     if ours != theirs:
         name = next(name for name in ours | theirs if ours.get(name) != theirs.get(name))
-        message = f"the layers of {source} differ from these at {name}; train that run's own config from it"
+        message = f"the layers of {parent.folder} differ from these at {name}; train that run's own config from it"
         raise plan.config.error("train.start_from", message)
-    copy_weights(load_model(earlier, run.record.data.normalize, run.model_file), model, ours)
+    copy_weights(load_model(earlier, parent.record.data.normalize, parent.model_file), model, ours)
 
 
 def _body(plan: Plan) -> dict[str, object]:

@@ -11,6 +11,7 @@ from keras import ops
 from builder.data import Dataset
 from builder.data.dataset import Array
 from builder.errors import CheckError
+from builder.hardware import inference_batch_size
 from builder.interrupts import stop_if_interrupted
 from builder.model.check import check_model
 from builder.model.initializers import start_as_whitening
@@ -21,7 +22,7 @@ from builder.runs import Run
 from builder.scores import score
 from builder.spec.recipe import Normalize
 from builder.training.checkpoint import Checkpoint
-from builder.training.devices import backend, inference_batch_size
+from builder.training.devices import backend
 from builder.training.engine import Engine, State
 from builder.training.feed import Feed
 from builder.training.losses import objective_for
