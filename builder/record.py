@@ -33,6 +33,7 @@ class SplitFacts(Part):
 
 class DataFacts(Part):
     source: str
+    title: str | None = None  # where the source's name alone would mislead
     fingerprint: str  # of all images and labels, however they are split
     classes: tuple[str, ...]
     normalize: Normalize
@@ -79,6 +80,7 @@ class Record(Part):
     best_epoch: int | None = None
     train_seconds: float | None = None  # all epochs, with compiling and validation
     first_call_seconds: float | None = None  # mostly compiling
+    kernels: Literal["float32", "float16"] = "float32"  # in model.keras, which the scores are those of
     validation: Scores | None = None
     test: Scores | None = None
     test_augmented: Scores | None = None

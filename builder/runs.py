@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from builder.errors import InputError
-from builder.files import claim, locked, numbers_in, replacing, scratch_folder
+from builder.files import claim, flush, locked, numbers_in, replacing, scratch_folder
 from builder.record import FORMAT, Record
 from builder.spec import Config, dump_config, load_config
 
@@ -31,21 +31,16 @@ class Run:
     folder: Path
     config: Config
     record: Record
+    is_shipped: bool = False  # part of the installed package, so never written to
 
     @classmethod
     def create(cls, out: Path, config: Config, record: Record, seen: bytes) -> "Run":
-        """The folder appears whole, under a number that no run or SavedModel of this name has."""
-        home, exports = out / RUNS / config.name, out / SAVED_MODELS / config.name
-        (out / SAVED_MODELS).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=exports if exports.exists() else exports.parent).close()  # fail now, not later
-        with scratch_folder(home) as draft:
-            with replacing(draft / CONFIG) as path:
-                path.write_text(dump_config(config), encoding="utf-8")
-            with replacing(draft / SEEN) as path:
-                path.write_bytes(seen)
+        def fill(draft: Path) -> None:
+            (draft / CONFIG).write_text(dump_config(config), encoding="utf-8")
+            (draft / SEEN).write_bytes(seen)
             cls(draft, config, record).save()
-            folder = claim(draft, home, max(numbers_in(home) + numbers_in(exports), default=0) + 1)
-        return cls(folder, config, record)
+
+        return cls(new_run_folder(out, config.name, fill), config, record)
 
     @classmethod
     def open(cls, folder: Path | str) -> "Run":
@@ -131,9 +126,24 @@ class Run:
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        if self.is_shipped:
+            raise InputError(
+                f"{self.config.name} is part of the package; use zoo.starting.own_run for a copy to change"
+            )
         with locked(self.folder, "run"):
             self.record = _read_record(self.folder / RECORD)
             yield
+
+
+def new_run_folder(out: Path, name: str, fill: Callable[[Path], None]) -> Path:
+    """The folder appears whole, under a number that no run or SavedModel of this name has."""
+    home, exports = out / RUNS / name, out / SAVED_MODELS / name
+    exports.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=exports if exports.exists() else exports.parent).close()  # fail now, not later
+    with scratch_folder(home) as draft:
+        fill(draft)
+        flush(draft)
+        return claim(draft, home, max(numbers_in(home) + numbers_in(exports), default=0) + 1)
 
 
 def _read_record(path: Path) -> Record:

@@ -111,15 +111,20 @@ def saliency(run: Run, picture: Picture = 0, layer: str | None = None, progress:
 
 def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
     run.require_trained()
-    dataset, results, classes = load_dataset(run.config, progress), run.test_results(), run.record.data.classes
-    if dataset.test.fingerprint != run.record.data.splits["test"].fingerprint:
-        raise InputError(
-            f"{run.folder}: these are not the test images that it was scored on; give their place with --data"
-        )
+    dataset, classes = load_dataset(run.config, progress), run.record.data.classes
+    if dataset.test.fingerprint == run.record.data.splits["test"].fingerprint:
+        results = run.test_results()
+    else:
+        from builder.scores import image_results
+        from builder.trained import keras_predictor
+
+        predictor = keras_predictor(run)
+        outputs = predictor.outputs(dataset.test, progress)
+        results = image_results(predictor.task, outputs, predictor.targets_by_name(dataset.test))
     wrong = np.flatnonzero(results["error"])
     confidence = results.get("confidence")
     worst = wrong[np.argsort(-(results["error"] if confidence is None else confidence)[wrong], kind="stable")[:IMAGES]]
-    targets = dataset.test.targets
+    targets = results["target"]
     lines = [
         (
             f"true: {_target_text(targets[index], classes)}",

@@ -16,6 +16,7 @@ from builder.errors import InputError, Interrupted
 from builder.interrupts import interrupts_deferred
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
+from builder.predictor import Predictor
 from builder.progress import SILENT, Progress
 from builder.record import DataFacts, Record, Scores, SplitFacts
 from builder.runs import Run
@@ -71,7 +72,7 @@ def resume(folder: Path | str, progress: Progress = SILENT, *, data: Path | str 
             progress.note(f"{run.folder} is already finished")
             return run
         dataset = data if isinstance(data, Dataset) else load_dataset(run.config_with(data), progress)
-        _require_same_data(run, dataset)
+        require_same_data(run, dataset)
         if run.record.status == "training":
             record, plan, device = run.record, make_plan(run.config), choose_device(run.config)
             require_trainable(plan)
@@ -118,21 +119,24 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress) -> None:
     _announce(run, trainer, progress)
     checkpoint = trainer.fit(run, progress)
     # Scores come from the model that is saved, not from the one that was trained.
-    predictor = keras_predictor(run, save_model(trainer.model, plan, record.data.normalize, run.model_file))
+    saved = save_model(trainer.model, plan, record.data.normalize, run.model_file)
+    record_scores(run, keras_predictor(run, saved), dataset, progress)
+    record.best_epoch, record.first_call_seconds = checkpoint.best_epoch, checkpoint.first_call_seconds
+    record.train_seconds = sum(row["seconds"] for row in checkpoint.history)
+    record.epochs_trained, record.status = len(checkpoint.history), "trained"
+    run.save()
 
+
+def record_scores(run: Run, predictor: Predictor, dataset: Dataset, progress: Progress) -> None:
     def scores(split: Split, augmented: bool = False) -> Scores:
         outputs = predictor.outputs(split, progress, augmented=augmented)
         if split is dataset.test and not augmented:
             run.write_test_results(image_results(predictor.task, outputs, split.targets))
         return score(predictor.task, outputs, split.targets, dataset.classes)
 
-    record.validation, record.test = scores(dataset.validation), scores(dataset.test)
+    run.record.validation, run.record.test = scores(dataset.validation), scores(dataset.test)
     if run.config.train.test_time_augmentation:
-        record.test_augmented = scores(dataset.test, augmented=True)
-    record.best_epoch, record.first_call_seconds = checkpoint.best_epoch, checkpoint.first_call_seconds
-    record.train_seconds = sum(row["seconds"] for row in checkpoint.history)
-    record.epochs_trained, record.status = len(checkpoint.history), "trained"
-    run.save()
+        run.record.test_augmented = scores(dataset.test, augmented=True)
 
 
 def _exported_and_reported(run: Run, dataset: Dataset, progress: Progress) -> Run:
@@ -170,7 +174,7 @@ def _facts(dataset: Dataset) -> dict[str, SplitFacts]:
     }
 
 
-def _require_same_data(run: Run, dataset: Dataset) -> None:
+def require_same_data(run: Run, dataset: Dataset) -> None:
     before = run.record.data
     reasons = [
         f"the {name} images or their labels are not the same ({then.images:,} images then, {now.images:,} now)"

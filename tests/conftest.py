@@ -12,6 +12,8 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.pop("COLUMNS", None)
 
 import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
 
 import zoo
 from builder.cli import main
@@ -77,6 +79,13 @@ def write(text, name="model.yaml"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
     return path
+
+
+def write_digit_folder(folder, count):
+    digits = load_digits()
+    for number, (image, label) in enumerate(zip(digits.images[:count], digits.target, strict=False)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((image * 15).astype("uint8")).save(folder / f"{label}/{number}.png")
 
 
 def plan_of(text, *settings):

@@ -1,12 +1,19 @@
-"""The manual's Python snippets run as they are written."""
+"""The manual's commands and snippets run as they are written."""
 
+import os
 import re
+import shlex
 import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from conftest import write, write_digit_folder
 from PIL import Image
 
+import zoo
 from builder.data import load_dataset
 from builder.export import export
 from builder.runs import Run
@@ -36,3 +43,69 @@ def test_deployment_snippets(digits_run):
     for runtime in runtimes:
         exec(reading + runtime, names := {})
         assert names["label"] == str(test.targets[0])
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_the_readmes_commands(cli):
+    shutil.copytree(zoo.CONFIGS, "configs")
+    write_digit_folder(Path("my_photos"), 100)
+    Image.open("my_photos/0/0.png").save("photo.jpg")
+    found = blocks(DOCS.parent / "README.md")
+    lines = [line for language, text in found if language == "sh" for line in text.splitlines() if line]
+    commands = [
+        shlex.split(line, comments=True)[3:] for line in lines if not line.startswith(("python3 -m venv", "pip"))
+    ]
+    assert len(commands) > 8
+    for command in commands:
+        if command[0] == "train":  # briefly, and on digits
+            command += ["--set", "train.epochs=1", *["--data", "digits"] * ("--data" not in command)]
+        assert (result := cli(*command)).status == 0, result.err
+    (config,), (working,) = ([text for language, text in found if language == kind] for kind in ("yaml", "text"))
+    assert working in cli("summary", write(config), "--explain").out
+
+
+def test_the_tutorial(cli, monkeypatch, request):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    output = ""
+    for language, text in blocks(DOCS / "tutorial.md"):
+        text = text.replace("8000", port)
+        if language in ("yaml", "python"):
+            write(text, text.split()[1])
+        elif language == "text":
+            assert all(line in output for line in text.splitlines()), output
+        for line in text.splitlines() if language == "sh" else ():
+            words = shlex.split(line, comments=True)
+            if words[:3] == ["python", "-m", "builder"]:
+                result = cli(*words[3:])
+                assert result.status == (2 if line.endswith("# exits 2") else 0), result.err
+                output = result.out + result.err
+            elif words[-1] == "&":
+                server = subprocess.Popen(words[:-1])
+                request.addfinalizer(server.wait)
+                request.addfinalizer(server.kill)
+            else:
+                output = subprocess.check_output(words, text=True)
+    assert output == "3\n"
+    assert Path("mistakes.png").exists() and Path("comparison.html").exists()
+
+
+def test_the_sweep_in_the_manual_is_valid():
+    text = next(text for language, text in blocks(DOCS / "sweeps.md") if language == "yaml")
+    shutil.copy(zoo.locate("classroom"), "mine.yaml")
+    assert len(zoo.study(write(text, "study.yaml")).variants) == 2 * 2 * 10
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"[^\"]\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from conftest import TINY, plan_of, weights_of, write
+from conftest import TINY, plan_of, weights_of, write, write_digit_folder
 from PIL import Image
-from sklearn.datasets import load_digits
 
 import zoo
 from builder.data import load_dataset
@@ -31,13 +30,6 @@ NAMESPACE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork"
 def assert_same_weights(first, second):
     for ours, theirs in zip(weights_of(Run.open(first)), weights_of(Run.open(second)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
-
-
-def write_digit_folder(folder, count):
-    digits = load_digits()
-    for number, (image, label) in enumerate(zip(digits.images[:count], digits.target, strict=False)):
-        (folder / str(label)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray((image * 15).astype("uint8")).save(folder / f"{label}/{number}.png")
 
 
 def trials_of(text):

@@ -1,21 +1,25 @@
-"""The catalogue of models, by name."""
+"""The catalogue of models, and the trained weights of some, by name."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from builder.errors import InputError, suggest
 from builder.plan import Plan, load_plan
 from builder.report.summary import summary_data
+from builder.spec.overrides import Catalogue
 
 if TYPE_CHECKING:
     import keras
 
+    from builder.runs import Run
     from builder.sweep.variants import Study
 
 _HERE = Path(__file__).parent
 # A wheel has the configs inside this package; a checkout has them beside it.
 CONFIGS = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
+WEIGHTS = _HERE / "weights"
 
 
 def catalogue() -> dict[str, Path]:
@@ -26,6 +30,11 @@ def catalogue() -> dict[str, Path]:
 
 def names() -> list[str]:
     return [name for name in catalogue() if "/" not in name]
+
+
+def weights() -> dict[str, Path]:
+    """The run folder of each model that ships trained."""
+    return {record.parent.name: record.parent.resolve() for record in sorted(WEIGHTS.glob("[!.]*/run.json"))}
 
 
 def locate(model: str | Path) -> Path:
@@ -43,7 +52,7 @@ def locate(model: str | Path) -> Path:
 
 def plan(model: str | Path, settings: Iterable[str] = (), *, data: str | Path | None = None) -> Plan:
     """The hand calculation of a zoo name or a YAML file, with `--set` strings applied."""
-    return load_plan(locate(model), settings, data=data, catalogue=catalogue())
+    return load_plan(locate(model), settings, data=data, catalogue=Catalogue(catalogue(), weights()))
 
 
 def summary(model: str | Path, settings: Iterable[str] = ()) -> dict[str, Any]:
@@ -57,11 +66,36 @@ def study(file: str | Path, settings: Iterable[str] = (), *, data: str | Path | 
 
     shipped = {f"sweeps/{path.stem}": path for path in CONFIGS.glob("sweeps/*.yaml")}
     path = Path(file) if Path(file).is_file() else shipped.get(str(file).lower(), Path(file))
-    return load_study(path, settings, data=data, catalogue=catalogue())
+    return load_study(path, settings, data=data, catalogue=Catalogue(catalogue(), weights()))
 
 
-def load(model: str | Path, settings: Iterable[str] = ()) -> "keras.Model":
-    """An untrained Keras model, checked against the hand calculation."""
+def is_trained(model: str | Path) -> bool:
+    """Whether this stands for shipped weights. A file or a run of the same name wins."""
+    return str(model).lower() in weights() and not Path(model).is_file() and not Path(model, "run.json").exists()
+
+
+def run(model: str | Path) -> "Run":
+    """A run folder, or the run that ships under a zoo name."""
+    from builder.runs import Run
+
+    name = str(model).lower()
+    if is_trained(model):
+        return replace(Run.open(weights()[name]), is_shipped=True)
+    if not Path(model).exists() and name in catalogue():
+        raise InputError(f"{model}: ships no weights; train it and name the run, or use one of: {', '.join(weights())}")
+    if not Path(model).exists() and Path(model).name == str(model):
+        raise InputError(f"{model}: no such run or trained zoo model; {suggest(name, weights())}")
+    return Run.open(model)
+
+
+def load(model: str | Path, settings: Iterable[str] = (), *, trained: bool = False) -> "keras.Model":
+    """A Keras model. An untrained one is checked against the hand calculation; a trained one takes raw pixels."""
+    if trained:
+        if list(settings):
+            raise InputError("settings change a config, and cannot change trained weights")
+        from builder.trained import trained_model
+
+        return trained_model(run(model))
     from builder.model.check import check_model
     from builder.model.network import build_model
 

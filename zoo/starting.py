@@ -1,12 +1,16 @@
-"""Starting a config of one's own."""
+"""Starting a config or a run of one's own from a zoo model."""
 
+import filecmp
 import json
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import zoo
 from builder.errors import InputError
+from builder.files import numbers_in
+from builder.runs import RUNS, Run, new_run_folder
 
 
 def start_config(name: str | Path, model: str | Path) -> Path:
@@ -29,3 +33,19 @@ def start_config(name: str | Path, model: str | Path) -> Path:
     except FileExistsError:
         raise InputError(f"{path}: already exists, and was left as it is; choose another name") from None
     return path
+
+
+def own_run(name: str, out: Path | str = ".") -> Run:
+    """A shipped run, copied under `out` so that exports can be added to it. An earlier copy is used again."""
+    shipped = zoo.run(name)
+    home = Path(out, RUNS, shipped.config.name)
+    for number in numbers_in(home):
+        model_file = home / str(number) / shipped.model_file.name
+        if model_file.exists() and filecmp.cmp(model_file, shipped.model_file, shallow=False):
+            return Run.open(model_file.parent)
+
+    def fill(draft: Path) -> None:
+        for file in shipped.folder.iterdir():
+            shutil.copyfile(file, draft / file.name)
+
+    return Run.open(new_run_folder(Path(out), shipped.config.name, fill))

@@ -27,6 +27,10 @@ app.add_typer(sweeping.commands)
 
 
 def main() -> None:
+    run_app(app)
+
+
+def run_app(commands: typer.Typer) -> None:
     # Start-up is mostly imports, whose objects the collector would search again and again.
     gc.set_threshold(50_000)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package
@@ -35,7 +39,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")  # a pipe on Windows would lose − and ×
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        commands()
     except BuilderError as error:
         complain(str(error))
         sys.exit(error.exit_status)

@@ -1,5 +1,6 @@
 """The commands that work on a config."""
 
+from collections import defaultdict
 from typing import Annotated, Any
 
 import typer
@@ -7,7 +8,7 @@ import typer
 from builder.cli.options import AsJson, Model, Settings, Verbose
 from builder.cli.terminal import print_json, width
 from builder.errors import CheckError
-from builder.report.text import printable, table
+from builder.report.text import labelled, printable, table
 from builder.startup import start_keras
 
 KERAS_SUMMARY_WIDTH = 110  # narrower, and Keras cuts its numbers short
@@ -17,18 +18,35 @@ commands = typer.Typer()
 
 @commands.command("list")
 def list_models(as_json: AsJson = False) -> None:
-    """List the zoo."""
-    import zoo
+    """List the zoo, with the accuracy of the models that ship trained."""
+    from builder.plan.size import bytes_text
+    from zoo.results import listing
 
-    keys = ("name", "description", "input", "params", "trainable_params", "macs")
-    models = [{key: summary[key] for key in keys} for summary in map(zoo.summary, zoo.names())]
+    models = listing()
     if as_json:
         return print_json(models)
-    rows = [
-        [model["name"], "×".join(map(str, model["input"])), f"{model['params']:,}", f"{model['macs']:,}"]
-        for model in models
-    ]
-    print(table(["Name", "Input", "Parameters", "MACs"], rows, width=width()))
+    rows, names_by_data = [], defaultdict(list)
+    for model in models:
+        trained, published = model["trained"], model["published"]
+        ours = [bytes_text(trained["bytes"]), f"{trained['test']:.2%}"] if trained else ["", ""]
+        rows.append(
+            [
+                model["name"],
+                f"{model['params']:,}",
+                f"{model['macs']:,}",
+                *ours,
+                published["accuracy"] if published else "",
+            ]
+        )
+        if trained:
+            names_by_data[trained["data"]].append(model["name"])
+    print(table(["Name", "Parameters", "MACs", "Weights", "Accuracy", "Published"], rows, width=width()), end="\n\n")
+    sources = "; ".join(f"{data} for {', '.join(names)}" for data, names in names_by_data.items())
+    notes = {
+        "Accuracy": f"Of the shipped weights, on the test images: {sources}",
+        "Published": "By the authors' own recipes, on the original CIFAR-10; --json has the sources",
+    }
+    print(labelled(notes, width() or 80))
 
 
 @commands.command()

@@ -69,7 +69,7 @@ def _items(model: str, settings: list[str]) -> Iterator["Plan | Run"]:
     if not folders:
         if Path(model).is_dir() and model.lower() not in zoo.catalogue():
             raise InputError(f"{model}: has no runs in it")
-        yield zoo.plan(model, settings)
+        yield zoo.run(model) if zoo.is_trained(model) and not settings else zoo.plan(model, settings)
         return
     if settings:
         raise InputError(f"{model}: --set changes configs, and cannot change a finished run")
@@ -102,7 +102,9 @@ OPTIONS_OF = {
 @commands.command()
 def show(
     what: Annotated[What, typer.Argument(metavar="WHAT", case_sensitive=False, help=", ".join(What))],
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run; for the first three, also a config.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A run or trained zoo model; for the first three, any config.")
+    ],
     image: Annotated[str | None, typer.Argument(metavar="[IMAGE]", help="A file, or a test image's number.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="A .png or .svg file.")] = None,
     layer: Annotated[str | None, typer.Option(metavar="NAME", help="A layer, as `summary` names it.")] = None,
@@ -122,13 +124,11 @@ def show(
         require_picture_name(out)
     subject: Any
     if what in (What.architecture, What.data) or (
-        what is What.channels and (settings or not Path(model, "run.json").exists())
+        what is What.channels and (settings or not (zoo.is_trained(model) or Path(model, "run.json").exists()))
     ):
         subject = zoo.plan(model, settings or (), data=data)
     else:
-        from builder.runs import Run
-
-        subject = Run.open(model)
+        subject = zoo.run(model)
         subject.config = subject.config_with(data)
     options: dict[str, Any] = {"layer": layer} if layer else {}
     if image:

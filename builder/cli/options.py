@@ -6,7 +6,8 @@ from typer import Argument, Option
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A YAML file or a zoo name.")]
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder, such as runs/small/1.")]
-RunOrExport = Annotated[str, Argument(metavar="RUN", help="A run folder, or an exported file or folder.")]
+Trained = Annotated[str, Argument(metavar="RUN", help="A run folder, or the name of a trained zoo model.")]
+TrainedOrExport = Annotated[str, Argument(metavar="RUN", help="A run folder, a trained zoo model, or an export.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config value: train.epochs=2.")
 ]

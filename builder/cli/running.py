@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from builder.cli.options import AsJson, Model, RunFolder, RunOrExport, Settings, Source, Verbose
+from builder.cli.options import AsJson, Model, RunFolder, Settings, Source, Trained, TrainedOrExport, Verbose
 from builder.cli.terminal import interruptible, print_json, width
 from builder.errors import InputError
 from builder.report.text import labelled
@@ -27,7 +27,7 @@ def train(
     data: Source = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs/ and saved_models/ go.")] = Path(),
     start: Annotated[
-        str | None, typer.Option("--from", metavar="RUN", help="Fine-tune: start from these weights.")
+        str | None, typer.Option("--from", metavar="RUN", help="Fine-tune a run or a trained zoo model.")
     ] = None,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -71,9 +71,17 @@ def _print_run(run: "Run", as_json: bool) -> None:
         print(run_text(run))
 
 
+def _run_or_export(model: str) -> "Run | Path":
+    import zoo
+
+    path = Path(model)
+    is_export = not zoo.is_trained(model) and (path.exists() or bool(path.suffix)) and not (path / "run.json").exists()
+    return path if is_export else zoo.run(model)
+
+
 @commands.command()
 def evaluate(
-    model: RunOrExport,
+    model: TrainedOrExport,
     data: Source = None,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -83,11 +91,12 @@ def evaluate(
     from builder.cli.display import Display
     from builder.report.results import scores_text
 
+    subject = _run_or_export(model)
     start_keras(verbose)
     from builder import inference
 
     with native_logs(verbose):
-        scores = inference.evaluate(model, data, Display(), settings=settings or ())
+        scores = inference.evaluate(subject, data, Display(), settings=settings or ())
     if as_json:
         print_json(scores.flat())
     else:
@@ -96,7 +105,7 @@ def evaluate(
 
 @commands.command()
 def predict(
-    model: RunOrExport,
+    model: TrainedOrExport,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files or folders.")],
     top: Annotated[int, typer.Option(min=1, metavar="K", help="Show this many of the likeliest classes.")] = 1,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
@@ -108,13 +117,14 @@ def predict(
 
     if as_csv and as_json:
         raise InputError("--csv and --json are two forms of one output; choose one")
+    subject = _run_or_export(model)
     start_keras(verbose)
     from builder import inference
 
     unreadable = []
 
     def readable() -> Iterator[predictions.Prediction]:
-        for result in inference.predict(model, paths, top):
+        for result in inference.predict(subject, paths, top):
             if "error" in result:
                 unreadable.append(f"{result['path']}: {result['error']}")
             else:
@@ -131,20 +141,24 @@ def predict(
 
 @commands.command()
 def export(
-    run: RunFolder,
+    run: Trained,
     format: Annotated[str, typer.Option(help="savedmodel, litert, litert-int8 or onnx.")] = "savedmodel",
     data: Source = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where saved_models/ goes.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where saved_models/ goes, and the copy of a zoo model's run.")
+    ] = None,
     max_loss: Annotated[float | None, typer.Option(min=0, help="Points that int8 may lose; 2 by default.")] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Write a run's model in a format for serving, and verify it."""
+    import zoo
     from builder.cli.display import Display
     from builder.report.results import export_line
-    from builder.runs import Run
+    from zoo.starting import own_run
 
-    opened = Run.open(run)
+    if (opened := zoo.run(run)).is_shipped:
+        opened, out = own_run(run, out or Path()), None
     os.environ["KERAS_BACKEND"] = "tensorflow"
     start_keras(verbose)
     from builder import export as exports

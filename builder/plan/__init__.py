@@ -1,22 +1,19 @@
 """The hand calculation: shapes and counts from formulas alone, with no framework."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from builder.plan.graph import Node, Plan
 from builder.plan.planner import make_plan
 from builder.spec import ConfigError, load_config
 from builder.spec.loading import InvalidConfigError
+from builder.spec.overrides import NO_NAMES, Catalogue
 
 __all__ = ["Node", "Plan", "load_plan", "make_plan"]
 
 
 def load_plan(
-    path: Path | str,
-    settings: Iterable[str] = (),
-    *,
-    data: Path | str | None = None,
-    catalogue: Mapping[str, Path] | None = None,
+    path: Path | str, settings: Iterable[str] = (), *, data: Path | str | None = None, catalogue: Catalogue = NO_NAMES
 ) -> Plan:
     """Read and plan a config. Errors of spelling and of shape are raised together."""
     try:

@@ -96,8 +96,10 @@ class Contest:
 
     @property
     def title(self) -> str:
-        data = self.entries[0].runs[0].record.data
-        source = data.source.replace("\\", "/").rpartition("/")[2]  # a shared report should not show a home folder
+        data = max((entry.runs[0].record.data for entry in self.entries), key=lambda facts: bool(facts.title))
+        source = (
+            data.title or data.source.replace("\\", "/").rpartition("/")[2]
+        )  # a shared report should not show a home folder
         return f"{source}, {data.splits['test'].images:,} test images ({data.splits['test'].fingerprint[:6]})"
 
     @cached_property
@@ -169,7 +171,7 @@ def compare(items: Iterable["Plan | Run"]) -> Comparison:
             )
             continue
         recipe = item.config.model_dump(exclude={"description": True, "train": {"seed"}, "data": {"source"}})
-        key = json.dumps([recipe, _data_of(item)])
+        key = json.dumps([recipe, _data_of(item), item.record.kernels])
         if key not in entries:
             entries[key] = Entry(item.config.name, make_plan(item.config))
         runs = entries[key].runs
@@ -194,7 +196,7 @@ def _named_apart(entries: list[Entry]) -> list[Entry]:
     shared = Counter(entry.name for entry in entries)
     for entry in entries:
         if shared[entry.name] > 1 and entry.runs:
-            entry.name += f"/{entry.runs[0].folder.resolve().name}"
+            entry.name += " (zoo)" if entry.runs[0].is_shipped else f"/{entry.runs[0].folder.resolve().name}"
     seen: Counter[str] = Counter()
     for entry in entries:
         seen[entry.name] += 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special  # which loads in a third of the time of scipy.stats
 
 from builder.runs import Run
 
@@ -29,7 +29,7 @@ def paired_test(names: tuple[str, str], ours: Sequence[Run], theirs: Sequence[Ru
     is_classifier = ours[0].config.task in ("multiclass", "binary")
     if is_classifier and len(ours) == len(theirs) == 1:
         method, wins, losses = "McNemar's exact test", int(np.sum(gaps > 0)), int(np.sum(gaps < 0))
-        p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1
+        p_value = min(1, 2 * special.bdtr(min(wins, losses), wins + losses, 0.5))
     else:
         method, p_value = "paired t-test", _t_test(gaps.mean(), [gaps])
     has_seeds = min(len(ours), len(theirs)) > 1
@@ -62,4 +62,4 @@ def _t_test(gap: float, samples: list[np.ndarray]) -> float:
     if not sum(variances):
         return 0 if gap else 1
     freedom = sum(variances) ** 2 / sum(v**2 / (len(s) - 1) for v, s in zip(variances, samples, strict=True))
-    return float(2 * stats.t.sf(abs(gap) / math.sqrt(sum(variances)), freedom))
+    return float(2 * special.stdtr(freedom, -abs(gap) / math.sqrt(sum(variances))))

@@ -12,7 +12,7 @@ from builder.spec.blocks import Expander, whole_number
 from builder.spec.config import Config
 from builder.spec.document import read_value
 from builder.spec.messages import problems_in
-from builder.spec.overrides import changed, read_extended, read_settings
+from builder.spec.overrides import NO_NAMES, Catalogue, changed, read_extended, read_settings
 from builder.spec.places import ConfigError, Items, Origin, Place, Table, Text, Value, plain
 
 PATH_KEYS = (("data", "source"), ("train", "start_from"))
@@ -28,17 +28,13 @@ class InvalidConfigError(ConfigError):
 
 
 def load_config(
-    path: Path | str,
-    settings: Iterable[str] = (),
-    *,
-    data: Path | str | None = None,
-    catalogue: Mapping[str, Path] | None = None,
+    path: Path | str, settings: Iterable[str] = (), *, data: Path | str | None = None, catalogue: Catalogue = NO_NAMES
 ) -> Config:
-    """`settings` are `--set` strings, `data` replaces `data.source`, and `catalogue` is for `extends`."""
+    """`settings` are `--set` strings, and `data` replaces `data.source`."""
     path = Path(path)
     problems: list[str] = []
-    document = read_extended(path, catalogue or {}, problems)
-    return validated(changed(document, read_settings(settings, data, problems)), path.stem, problems)
+    document = read_extended(path, catalogue, problems)
+    return validated(changed(document, read_settings(settings, data, problems)), path.stem, problems, catalogue)
 
 
 def config_from(values: dict[str, Any], path: Path, settings: Iterable[str], *, data: Path | str | None) -> Config:
@@ -49,7 +45,7 @@ def config_from(values: dict[str, Any], path: Path, settings: Iterable[str], *, 
     return validated(changed(document, read_settings(settings, data, problems)), path.stem, problems)
 
 
-def validated(document: Table, name: str, problems: list[str]) -> Config:
+def validated(document: Table, name: str, problems: list[str], catalogue: Catalogue = NO_NAMES) -> Config:
     """`name` is for a document that gives none, and `problems` are those found so far."""
     document = Table(document).at(document.place)
     document.setdefault("name", Text(name).at(document.place.child("name")))
@@ -60,7 +56,7 @@ def validated(document: Table, name: str, problems: list[str]) -> Config:
     values = plain(document) | {"origin": Origin(document)}
     for part, key in PATH_KEYS:
         if isinstance(section := document.get(part), Table) and isinstance(source := section.get(key), Text):
-            values[part][key] = _anchored(source, source.place.folder)
+            values[part][key] = _anchored(source, source.place.folder, catalogue.runs if key == "start_from" else {})
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -99,9 +95,11 @@ def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
             )
 
 
-def _anchored(source: str, folder: Path) -> str:
+def _anchored(source: str, folder: Path, runs: Mapping[str, Path]) -> str:
     """A path is made absolute, from `folder`. The name of a data set or of weights stays as it is."""
     text = source.replace("\\", "/")
+    if text.lower() in runs and not (folder / text / "run.json").exists():
+        return str(runs[text.lower()])
     if not text or (DATA_SET_NAME.fullmatch(text) and not (folder / text.split("/")[0]).exists()):
         return text.lower()
     return str((folder / Path(text).expanduser()).resolve())

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple, cast
 
 from builder import limits
@@ -19,9 +20,17 @@ NOT_INHERITED = ("name", "description", "expect")
 MERGED_SECTIONS = {"blocks", "head", "data", "train", "augment", "normalize", "epochs", "batch_size", *DEFAULT_TYPES}
 
 
-def read_extended(
-    path: Path, catalogue: Mapping[str, Path], problems: list[str], children: tuple[Path, ...] = ()
-) -> Table:
+class Catalogue(NamedTuple):
+    """What names stand for: configs for `extends`, and run folders for `train.start_from`."""
+
+    configs: Mapping[str, Path] = MappingProxyType({})
+    runs: Mapping[str, Path] = MappingProxyType({})
+
+
+NO_NAMES = Catalogue()
+
+
+def read_extended(path: Path, catalogue: Catalogue, problems: list[str], children: tuple[Path, ...] = ()) -> Table:
     """The file's values laid over those of the configs that it extends."""
     document = read_file(path, problems)
     parent = document.pop("extends", None)
@@ -42,16 +51,18 @@ def read_extended(
     return _merged(base, document, "")
 
 
-def config_file(name: Value, catalogue: Mapping[str, Path]) -> Path:
+def config_file(name: Value, catalogue: Catalogue) -> Path:
     """The config that another file names. A file wins over a zoo name."""
     if not isinstance(name, Text):
         raise ConfigError(name.place.problem("should be one YAML file or zoo name"))
     if (path := name.place.folder / name.replace("\\", "/")).is_file():
         return path
-    if name.lower() not in catalogue:
-        message = f"'{name}' is neither a file in {name.place.folder} nor a zoo name; {suggest(name, catalogue)}"
+    if name.lower() not in catalogue.configs:
+        message = (
+            f"'{name}' is neither a file in {name.place.folder} nor a zoo name; {suggest(name, catalogue.configs)}"
+        )
         raise ConfigError(name.place.problem(message))
-    return catalogue[name.lower()]
+    return catalogue.configs[name.lower()]
 
 
 def _with_new_head(document: Table) -> Table:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -16,7 +16,7 @@ from builder.spec.config import Description, FolderName
 from builder.spec.document import read_file
 from builder.spec.fields import Count, Positive, Section, Seed
 from builder.spec.messages import problems_in
-from builder.spec.overrides import NOT_INHERITED, Change, config_file, key_path, read_extended, read_settings
+from builder.spec.overrides import NOT_INHERITED, Catalogue, Change, config_file, key_path, read_extended, read_settings
 from builder.spec.places import ConfigError, Items, Null, Origin, Table, Text, Value, plain
 
 POWERS = {"k": "e3", "m": "e6", "g": "e9"}
@@ -104,7 +104,7 @@ class Space:
     """Every model, with every combination in `choices`, is one variant."""
 
     sweep: Sweep
-    origin: Origin
+    catalogue: Catalogue
     models: list[tuple[str, Table]]
     fixed: list[Change]
     choices: list[list[tuple[Change, ...]]]
@@ -114,7 +114,7 @@ def value_text(value: Value) -> str:
     return str(value) if isinstance(value, Text) else json.dumps(plain(value), ensure_ascii=False).replace('"', "")
 
 
-def load_space(path: Path, settings: Iterable[str], data: Path | str | None, catalogue: Mapping[str, Path]) -> Space:
+def load_space(path: Path, settings: Iterable[str], data: Path | str | None, catalogue: Catalogue) -> Space:
     problems: list[str] = []
     document = read_file(path, problems, is_sweep=True)
     origin = Origin(document)
@@ -154,10 +154,10 @@ def load_space(path: Path, settings: Iterable[str], data: Path | str | None, cat
     models = [_base(config_file(name, catalogue), catalogue, problems) for name in names]
     if problems:
         raise ConfigError(*problems)
-    return Space(sweep, origin, models, fixed, choices)
+    return Space(sweep, catalogue, models, fixed, choices)
 
 
-def _base(path: Path, catalogue: Mapping[str, Path], problems: list[str]) -> tuple[str, Table]:
+def _base(path: Path, catalogue: Catalogue, problems: list[str]) -> tuple[str, Table]:
     document = read_extended(path, catalogue, problems)
     name = document.get("name")
     for key in NOT_INHERITED:

@@ -14,7 +14,7 @@ from builder.plan.size import refuse_oversized
 from builder.spec import Config, ConfigError
 from builder.spec.config import LONGEST_NAME
 from builder.spec.loading import validated
-from builder.spec.overrides import Change, changed
+from builder.spec.overrides import NO_NAMES, Catalogue, Change, changed
 from builder.spec.places import Table
 from builder.spec.sweep import Budget, Space, load_space, value_text
 from builder.training.readiness import require_trainable
@@ -29,7 +29,7 @@ class Variant:
 
     title: str
     base: Table = field(repr=False)
-    fixed: list[Change] = field(repr=False)
+    space: Space = field(repr=False)
     varied: list[Change] = field(repr=False)
     params: int | None = None
     macs: int | None = None
@@ -40,7 +40,7 @@ class Variant:
         return _shortened(self.title, LONGEST_NAME)
 
     def config(self) -> Config:
-        return validated(changed(self.base, self.fixed + self.varied), self.name, [])
+        return validated(changed(self.base, self.space.fixed + self.varied), self.name, [], self.space.catalogue)
 
     def weigh(self, plan: Plan, budget: Budget) -> None:
         self.params, self.macs = plan.params, plan.macs
@@ -78,14 +78,10 @@ class Study:
 
 
 def load_study(
-    path: Path | str,
-    settings: Iterable[str] = (),
-    *,
-    data: Path | str | None = None,
-    catalogue: Mapping[str, Path] | None = None,
+    path: Path | str, settings: Iterable[str] = (), *, data: Path | str | None = None, catalogue: Catalogue = NO_NAMES
 ) -> Study:
     """A wrong value is an error. A combination that does not fit, or costs too much, is dropped with the reason."""
-    space = load_space(Path(path), settings, data, catalogue or {})
+    space = load_space(Path(path), settings, data, catalogue)
     sweep, variants = space.sweep, list(_variants(space))
     invalid: list[list[str]] = []
     for variant in variants:
@@ -123,7 +119,7 @@ def _variants(space: Space) -> Iterator[Variant]:
     for model, base in space.models:
         for combination in itertools.product(*named):
             title = ",".join([model, *(part for part, _ in combination)])
-            yield Variant(title, base, space.fixed, [change for _, choice in combination for change in choice])
+            yield Variant(title, base, space, [change for _, choice in combination for change in choice])
 
 
 def _labels(paths: list[tuple[str, ...]]) -> dict[tuple[str, ...], str]:

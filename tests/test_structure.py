@@ -1,0 +1,57 @@
+"""Imports go only in the directions that docs/code.md gives."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+HELPERS = {"errors", "limits", "files", "progress", "interrupts"}
+WATCHED = {"keras", "tensorflow", "jax", "ray", "zoo", "torch", "benchmarks"}
+ROWS = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/code.md").read_text(encoding="utf-8"), re.MULTILINE)
+ALLOWED = {part: set(re.findall(r"`(\w+)`", cell)) for part, cell in ROWS}
+
+
+def imports(path):
+    """Parts of builder, and watched packages, wherever in the file they are imported."""
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            for alias in node.names:
+                top, *inner = (f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name).split(".")
+                yield from inner[:1] if top == "builder" else {top} & WATCHED
+
+
+SOURCES = {path.relative_to(ROOT / "builder"): set(imports(path)) for path in ROOT.glob("builder/**/*.py")}
+
+
+def part_of(path):
+    return Path(path.parts[0]).stem
+
+
+@pytest.mark.parametrize("part", sorted({part_of(path) for path in SOURCES} - {"cli", "__init__", "__main__"}))
+def test_a_part_imports_what_its_row_says(part):
+    used = set().union(*(found for path, found in SOURCES.items() if part_of(path) == part))
+    assert used - HELPERS - {part} == (set() if part in HELPERS else ALLOWED[part])
+
+
+def test_the_table_has_one_direction():
+    order = list(ALLOWED)
+    assert order[-1] == "cli"
+    for position, part in enumerate(order[:-1]):
+        assert ALLOWED[part] <= {*order[:position], "keras", "tensorflow", "jax", "ray"}
+
+
+@pytest.mark.parametrize(
+    ("part", "package", "files"),
+    [
+        ("data", "keras", {"augment"}),
+        ("data", "tensorflow", {"tfds"}),
+        ("training", "tensorflow", {"on_tensorflow", "cpu_layers"}),
+        ("training", "jax", {"on_jax"}),
+        ("sweep", "ray", {"cluster"}),
+    ],
+)
+def test_backends_stay_in_their_own_files(part, package, files):
+    assert {path.stem for path, found in SOURCES.items() if part_of(path) == part and package in found} == files

@@ -1,0 +1,106 @@
+"""python -m zoo.retrain NAME...: trains zoo models by their configs, and replaces their weights, records and tables."""
+
+import io
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Annotated
+
+import h5py
+import numpy as np
+import typer
+
+import zoo
+from builder.cli import run_app
+from builder.cli.display import Display
+from builder.data import load_dataset
+from builder.errors import InputError, suggest
+from builder.files import scratch_folder
+from builder.progress import SILENT, Progress
+from builder.runs import CONFIG, HISTORY, SEEN, Run
+from builder.spec import Config, dump_config
+from builder.startup import native_logs, start_keras
+from zoo.manual import PAGES, with_current_tables
+
+# TensorFlow Datasets calls the copy cifar10 too, so only its fingerprint tells it from the original.
+DATA_TITLES = {"85aa0d00963fc39a": "JPEG copy of CIFAR-10"}
+
+
+def differences(run: Run, name: str) -> list[str]:
+    """The parts of a zoo model's config that the run was not trained by."""
+
+    def recipe(config: Config) -> dict[str, object]:
+        return config.model_dump(exclude={"description": True, "expect": True, "head": {"outputs"}})
+
+    ours, theirs = recipe(zoo.plan(zoo.catalogue()[name]).config), recipe(run.config)
+    return [part for part in ours if ours[part] != theirs[part]]
+
+
+def ship(run: Run, target: Path, progress: Progress = SILENT) -> Run:
+    """A copy of the run with float16 kernels, and with the scores of those."""
+    from builder.trained import keras_predictor
+    from builder.workflow import record_scores, require_same_data
+
+    run.require_trained()
+    dataset = load_dataset(run.config, progress)
+    require_same_data(run, dataset)
+    with scratch_folder(target.parent) as draft:
+        copy = Run(draft, run.config, run.record.model_copy(deep=True, update={"exports": {}, "kernels": "float16"}))
+        copy.record.data.title = DATA_TITLES.get(dataset.fingerprint)
+        (draft / CONFIG).write_text(dump_config(run.config), encoding="utf-8")
+        for name in (HISTORY, SEEN):
+            shutil.copy(run.folder / name, draft)
+        _halve(run.model_file, copy.model_file)
+        record_scores(copy, keras_predictor(copy), dataset, progress)
+        copy.save()
+        shutil.rmtree(target, ignore_errors=True)
+        return Run.open(draft.rename(target))
+
+
+def _halve(source: Path, target: Path) -> None:
+    """Biases and norms stay float32: they are small, and a variance can be past float16's range."""
+    halved = io.BytesIO()
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as new:
+        with h5py.File(io.BytesIO(old.read("model.weights.h5"))) as before, h5py.File(halved, "w") as after:
+
+            def copy(name: str, item: h5py.Group | h5py.Dataset) -> None:
+                if isinstance(item, h5py.Group):
+                    after.require_group(name).attrs.update(item.attrs)
+                else:
+                    after[name] = item[()].astype(np.float16 if item.ndim > 1 else item.dtype)
+
+            before.visititems(copy)
+        for name in old.namelist():
+            new.writestr(name, halved.getvalue() if name == "model.weights.h5" else old.read(name))
+
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.command()
+def retrain(
+    models: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="Zoo names, or finished runs.")] = None,
+) -> None:
+    """Replace the weights and records of zoo models, and bring the manual's tables up to date."""
+    checkout = Path(zoo.__file__).parents[1]
+    if not (checkout / PAGES[-1]).exists():
+        raise InputError("this changes the project's own files, so it needs a checkout")
+    for model in models or ():
+        run = Run.open(model) if Path(model, "run.json").exists() else None
+        name = run.config.name if run else model
+        if name not in zoo.names():
+            raise InputError(f"{name}: is not in the zoo; {suggest(name, zoo.names())}")
+        if run and (parts := differences(run, name)):
+            raise InputError(f"{model}: differs from the config of {name} in {', '.join(parts)}")
+        start_keras(verbose=False)
+        from builder.workflow import train
+
+        with native_logs(verbose=False):
+            run = run or train(zoo.plan(zoo.catalogue()[name]), progress=Display())
+            print(f"Wrote {ship(run, zoo.WEIGHTS / name, Display()).folder}")
+    for page in (checkout / name for name in PAGES):
+        page.write_text(with_current_tables(page.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    run_app(app)
