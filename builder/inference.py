@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from builder.data import Collection, Dataset, Split, load_dataset, read_source
+from builder.data import Dataset, Split, load_dataset, read_source
 from builder.data.dataset import Array
 from builder.data.images import Decoder, UnreadableError
 from builder.data.listing import PICTURE_NAME, files_under
+from builder.data.splits import images_to_score
 from builder.errors import InputError
 from builder.export.card import Card
 from builder.export.formats import is_export, open_export
@@ -40,7 +41,7 @@ def evaluate(
         split = data.test
     elif isinstance(origin, Run):
         config = origin.config_with(data, settings)
-        split = _images_to_score(read_source(config, progress), origin.seen(), progress)
+        split = images_to_score(read_source(config, progress), origin.seen(), progress)
     else:
         split = _images_for_export(Path(str(model)), origin, data, settings, progress)
     return score(
@@ -66,20 +67,7 @@ def _images_for_export(
     collection = read_source(config, progress)
     if "test" not in collection.parts:
         progress.note("Scoring every image. Only the run knows which ones it was trained on")
-    return _images_to_score(collection, np.array([], np.uint64), progress)
-
-
-def _images_to_score(collection: Collection, seen: Array, progress: Progress) -> Split:
-    for note in collection.notes:
-        progress.note(note)
-    rows = collection.parts.get("test", np.arange(len(collection.targets)))
-    is_seen = np.isin(collection.digests[rows], seen)
-    if "test" not in collection.parts and is_seen.any() and not is_seen.all():
-        progress.note(f"Left out {is_seen.sum():,} images that the run trained or validated on")
-        rows = rows[~is_seen]
-    elif is_seen.any():
-        progress.note(f"The run trained or validated on {is_seen.sum():,} of these images, which flatters the scores")
-    return Split(collection, rows)
+    return images_to_score(collection, np.array([], np.uint64), progress)
 
 
 def predict(model: Run | Path | str, paths: Iterable[Path | str], top: int = 1) -> Iterator[dict[str, Any]]:

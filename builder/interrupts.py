@@ -32,5 +32,6 @@ def stop_if_interrupted() -> None:
 
 
 def _remember(number: int, frame: object) -> None:
-    stop_if_interrupted()
+    if number in _received:  # one Ctrl-C can come as both signals: from the terminal, and passed on by a sweep
+        raise KeyboardInterrupt
     _received.append(number)

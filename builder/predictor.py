@@ -8,9 +8,11 @@ import numpy as np
 from builder.data.dataset import Array, Images, Split
 from builder.data.images import Decoder
 from builder.data.listing import some
-from builder.errors import InputError
+from builder.errors import InputError, suggest
 from builder.interrupts import stop_if_interrupted
 from builder.progress import SILENT, Progress
+
+MOST_NAMED = 30
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Predictor:
         numbers = {name: number for number, name in enumerate(self.classes)}
         used = [names[index] for index in np.unique(targets)] if targets.ndim == 1 else names
         if unknown := [name for name in used if name not in numbers]:
-            raise InputError(f"the data has {some(unknown)}, which the model does not know: {some(self.classes)}")
+            hint = (
+                suggest(unknown[0], self.classes) if len(self.classes) <= MOST_NAMED else f"it has {some(self.classes)}"
+            )
+            raise InputError(f"the data has {some(unknown)}, which the model does not know; {hint}")
         if targets.ndim == 1:
             return np.array([numbers.get(name, -1) for name in names])[targets]
         if self.task == "regression" and (missing := [name for name in numbers if name not in names]):

@@ -1,12 +1,16 @@
 """What run.json holds. Stored runs must open in every later version: add fields with defaults, or raise FORMAT."""
 
+import json
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
+from builder.errors import InputError
 from builder.spec.recipe import Normalize
 
 FORMAT = 1
+RECORD = "run.json"
 
 
 class Part(BaseModel):
@@ -85,3 +89,21 @@ class Record(Part):
     test: Scores | None = None
     test_augmented: Scores | None = None
     exports: dict[str, Export] = {}
+
+
+def is_run(folder: Path | str) -> bool:
+    return Path(folder, RECORD).is_file()
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    try:
+        values = json.loads(path.read_bytes())
+        if isinstance(values, dict) and isinstance(found := values.get("format"), int) and found > FORMAT:
+            raise InputError(f"{path}: has run format {found}, and this version reads up to {FORMAT}; upgrade")
+        return Record.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is damaged: {error}") from None

@@ -1,7 +1,6 @@
 """The run folder: creating one, opening one, and the names of its files."""
 
 import csv
-import json
 import os
 import tempfile
 import zipfile
@@ -13,15 +12,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from builder.errors import InputError
 from builder.files import claim, flush, locked, numbers_in, replacing, scratch_folder
-from builder.record import FORMAT, Record
+from builder.record import RECORD, Record, is_run, read_record
 from builder.spec import Config, dump_config, load_config
 
 RUNS, SAVED_MODELS = "runs", "saved_models"
-RECORD, CONFIG, HISTORY, SEEN = "run.json", "config.yaml", "history.csv", "seen.bin"
+CONFIG, HISTORY, SEEN = "config.yaml", "history.csv", "seen.bin"
 TEST_RESULTS, REPORT = "test.npz", "report.html"
 SEEN_TYPE = "<u8"
 
@@ -45,11 +43,11 @@ class Run:
     @classmethod
     def open(cls, folder: Path | str) -> "Run":
         folder = Path(folder)
-        if not (folder / RECORD).is_file():
+        if not is_run(folder):
             inside = sorted(path.parent for path in folder.glob(f"[0-9]*/{RECORD}"))
             hint = f"did you mean {inside[-1]}?" if inside else f"a run is a folder such as {RUNS}/small/1"
             raise InputError(f"{folder}: not a run, as it has no {RECORD}; {hint}")
-        record = _read_record(folder / RECORD)
+        record = read_record(folder)
         return cls(folder, load_config(folder / CONFIG), record)
 
     @property
@@ -127,11 +125,9 @@ class Run:
     @contextmanager
     def held(self) -> Iterator[None]:
         if self.is_shipped:
-            raise InputError(
-                f"{self.config.name} is part of the package; use zoo.starting.own_run for a copy to change"
-            )
+            raise InputError(f"{self.config.name} is part of the package; use zoo.copies.own_run for a copy to change")
         with locked(self.folder, "run"):
-            self.record = _read_record(self.folder / RECORD)
+            self.record = read_record(self.folder)
             yield
 
 
@@ -144,16 +140,3 @@ def new_run_folder(out: Path, name: str, fill: Callable[[Path], None]) -> Path:
         fill(draft)
         flush(draft)
         return claim(draft, home, max(numbers_in(home) + numbers_in(exports), default=0) + 1)
-
-
-def _read_record(path: Path) -> Record:
-    try:
-        values = json.loads(path.read_bytes())
-        if isinstance(values, dict) and isinstance(found := values.get("format"), int) and found > FORMAT:
-            raise InputError(f"{path}: has run format {found}, and this version reads up to {FORMAT}; upgrade")
-        return Record.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is damaged: {error}") from None

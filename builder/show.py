@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from builder.data import Split, load_dataset
+from builder.data import Split, load_dataset, read_source
 from builder.data.dataset import Array, Images
 from builder.data.images import Decoder, UnreadableError
+from builder.data.splits import images_to_score
 from builder.errors import InputError, suggest
 from builder.plan import Node, Plan, make_plan
 from builder.plan.graph import shape_text
@@ -110,17 +111,12 @@ def saliency(run: Run, picture: Picture = 0, layer: str | None = None, progress:
 
 
 def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
-    run.require_trained()
-    dataset, classes = load_dataset(run.config, progress), run.record.data.classes
-    if dataset.test.fingerprint == run.record.data.splits["test"].fingerprint:
-        results = run.test_results()
-    else:
-        from builder.scores import image_results
-        from builder.trained import keras_predictor
+    from builder.scores import image_results
+    from builder.trained import keras_predictor
 
-        predictor = keras_predictor(run)
-        outputs = predictor.outputs(dataset.test, progress)
-        results = image_results(predictor.task, outputs, predictor.targets_by_name(dataset.test))
+    predictor, classes = keras_predictor(run), run.record.data.classes
+    split = images_to_score(read_source(run.config, progress), run.seen(), progress)
+    results = image_results(predictor.task, predictor.outputs(split, progress), predictor.targets_by_name(split))
     wrong = np.flatnonzero(results["error"])
     confidence = results.get("confidence")
     worst = wrong[np.argsort(-(results["error"] if confidence is None else confidence)[wrong], kind="stable")[:IMAGES]]
@@ -135,7 +131,7 @@ def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
     ]
     kind = "largest" if confidence is None else "most confident"
     title = f"The {kind} of {len(wrong):,} errors" if len(wrong) else "No errors"
-    return pictures.mistakes_figure(dataset.test.images(worst), lines, f"{title} on {len(targets):,} test images")
+    return pictures.mistakes_figure(split.images(worst), lines, f"{title} on {len(targets):,} test images")
 
 
 def _chosen(nodes: list[Node], name: str | None, run: Run) -> Node:

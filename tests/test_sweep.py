@@ -21,7 +21,7 @@ from builder.progress import SILENT
 from builder.runs import Run
 from builder.sweep.cluster import _resources
 from builder.sweep.trials import Trial, prepare_trials
-from builder.sweep.worker import bring_home, order_for, work
+from builder.sweep.worker import bring_home, order_for, parent_files, work
 from builder.workflow import train
 
 NAMESPACE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -56,7 +56,8 @@ def test_a_sweep_outlasts_a_failure_and_an_interruption_and_repeats_nothing(cli)
     assert "Trials of study: 1 to resume, 1 diverged before" in result.err
     assert (result.status, "1 of 2 trials failed" in result.err) == (1, True)
     assert f"{Run.open(folder).record.test.overall['accuracy']:.2%}" in result.out
-    assert "model,learning_rate=0.05" in Path("sweeps/study/report.html").read_text()
+    report = Path("sweeps/study/report.html").read_text()
+    assert "model,learning_rate=0.05" in report and "learning_rate=1e30, seed 7 failed" in report
     settings = ["train.optimizer=sgd", "train.epochs=40", "train.learning_rate=0.05", "train.seed=7"]
     assert_same_weights(folder, train(plan_of(TINY, *settings), "alone").folder)
 
@@ -72,6 +73,11 @@ def test_a_run_counts_only_for_its_own_config_and_images():
     study = "models: model.yaml\nseeds: 2\nset: {data.source: photos, train.epochs: %d}"
     assert [trial.status for trial in trials_of(study % 1)] == ["finished", "waiting"]
     assert [trial.run for trial in trials_of(study % 2)] == [None, None]
+    shutil.copytree("photos", "moved")
+    assert trials_of(study.replace("photos", "moved") % 1)[0].status == "finished"
+    damaged = shutil.copytree("runs/model/1", "runs/model/2")
+    Path(damaged, "test.npz").unlink()
+    assert trials_of(study % 1)[0].run.folder == Path("runs/model/1")
     write_digit_folder(Path("photos"), 110)
     assert [trial.run for trial in trials_of(study % 1)] == [None, None]
 
@@ -84,6 +90,14 @@ def test_the_budget_counts_the_outputs_that_the_data_needs():
     # 104 in the body, and 129 for each output: 1,394 with ten classes and 2,684 with these twenty.
     assert not trials_of("models: model.yaml\nset: {data.source: photos}\nbudget: {params: 2000}")
     assert trials_of("models: model.yaml\nset: {data.source: photos}\nbudget: {params: 2684}")
+    for number in range(2, 20):
+        shutil.rmtree(f"photos/{number}")
+    assert trials_of("models: model.yaml\nset: {data.source: photos}\nbudget: {params: 362}")
+
+
+def test_a_missing_parent_stops_the_sweep_before_it_starts(cli):
+    result = cli("sweep", write("models: digits\nset: {train.start_from: ./runs/none/1}", "study.yaml"))
+    assert (result.status, "not a run" in result.err, Path("sweeps").exists()) == (2, True, False)
 
 
 def test_each_gpu_gets_one_trial_at_a_time_and_a_killed_trial_fails_alone(cli, monkeypatch):
@@ -108,9 +122,9 @@ def test_each_gpu_gets_one_trial_at_a_time_and_a_killed_trial_fails_alone(cli, m
 def test_a_worker_resumes_and_fine_tunes_with_only_what_it_is_sent(digits_run):
     shutil.copytree(digits_run.folder, "parent")
     (trial,) = trials_of("models: digits\nset: {train: {epochs: 1, start_from: parent}}")
-    order = order_for(trial)
+    order, parent = order_for(trial), parent_files(trial.config.train.start_from)
     shutil.move("parent", "hidden")
-    bring_home(trial, work(order, trial.dataset), Path())
+    bring_home(trial, work(order, trial.dataset, parent), Path())
     assert trial.status == "finished"
     assert trial.run.history()[0]["validation_accuracy"] > 0.9
     assert Run.open("runs/digits/1").config.train.start_from == str(Path("parent").absolute())
@@ -118,7 +132,7 @@ def test_a_worker_resumes_and_fine_tunes_with_only_what_it_is_sent(digits_run):
     stored = Run.open(shutil.copytree(Path(__file__).parent / "fixtures/run-format-1/interrupted", "runs/stored/1"))
     trial = Trial(stored.config, load_dataset(stored.config), stored)
     before = trial.run.history()
-    bring_home(trial, work(order_for(trial), trial.dataset), Path())
+    bring_home(trial, work(order_for(trial), trial.dataset, {}), Path())
     assert (trial.status, trial.run.folder) == ("finished", Path("runs/stored/1"))
     assert trial.run.history()[: len(before)] == before != trial.run.history()
 
@@ -128,7 +142,7 @@ def test_what_ray_is_asked_for_suits_the_cluster():
     one, every, two, plain = trials_of(
         "models: model.yaml\ngrid: {train: [{}, {devices: all}, {devices: 2}, {device: cpu}]}"
     )
-    cluster = [{"CPU": 8}, {"CPU": 32, "GPU": 4}, {}]
+    cluster = [{"CPU": 8}, {"CPU": 32, "GPU": 4}]
     assert [_resources(trial, cluster) for trial in (one, every, two, plain)] == [
         {"num_gpus": 1},
         {"num_gpus": 4},

@@ -49,7 +49,7 @@ def test_a_sweep_with_nothing_left_is_an_error(cli):
 
 def test_values_reach_the_config_whether_dotted_or_nested():
     study = study_of(
-        "grid: {train: {learning_rate: [1e-3], optimizer: [SGD, adam]}}\nset: {train.epochs: 5}", "train.epochs=7"
+        "grid: {train: {learning_rate: [1e-3], optimizer: [SGD, adam]}}\nset: {train.epochs: 5}", "train={epochs: 7}"
     )
     recipes = [variant.config().train for variant in study.variants]
     assert [(train.optimizer.type, train.learning_rate, train.epochs) for train in recipes] == [
@@ -114,6 +114,8 @@ HUGE = "grid:\n" + "".join(f"  key{number}: {list(range(10))}\n" for number in r
         ("grid: {train.epochs: {min: 1, max: 2}}", "ranges go under `random`"),
         ("grid: {train.epochs: [1]}\nset: {train.epochs: 2}", "study.yaml:3: set.train.epochs: is already varied"),
         ("grid: {train.epochs: [1]}\nset: {train: {epochs: 2}}", "set.train.epochs: is already varied"),
+        ("grid: {train.learning_rate: [0.01, 1e-2]}", "learning_rate.1: gives the same config as 0.01"),
+        ("grid: {train.optimizer: [sgd, adam]}\nset: {train.optimizer.type: sgd}", "is already varied"),
         ("grid: {train.seed: [1, 2]}", "list the seeds under `seeds` alone"),
         ("grid: {layers.0.conv.activation: [relu, step]}", "step has no gradient"),
         ("random: {count: 2, values: {head.dropout: {min: 0, max: 1, log: true}}}", "with `log` above 0"),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from builder.errors import InputError, suggest
 from builder.plan import Plan, load_plan
+from builder.record import is_run
 from builder.report.summary import summary_data
 from builder.spec.overrides import Catalogue
 
@@ -71,7 +72,7 @@ def study(file: str | Path, settings: Iterable[str] = (), *, data: str | Path | 
 
 def is_trained(model: str | Path) -> bool:
     """Whether this stands for shipped weights. A file or a run of the same name wins."""
-    return str(model).lower() in weights() and not Path(model).is_file() and not Path(model, "run.json").exists()
+    return str(model).lower() in weights() and not Path(model).is_file() and not is_run(model)
 
 
 def run(model: str | Path) -> "Run":

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import zoo
-from builder.record import Record
+from builder.record import read_record
 
 
 class Published(NamedTuple):
@@ -55,7 +55,7 @@ def listing() -> list[dict[str, Any]]:
 def _trained(name: str) -> dict[str, Any] | None:
     if not (folder := zoo.weights().get(name)):
         return None
-    record = Record.model_validate_json((folder / "run.json").read_bytes())
+    record = read_record(folder)
     assert record.validation and record.test
     return {
         "validation": record.validation.main[1],

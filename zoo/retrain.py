@@ -17,6 +17,7 @@ from builder.data import load_dataset
 from builder.errors import InputError, suggest
 from builder.files import scratch_folder
 from builder.progress import SILENT, Progress
+from builder.record import is_run
 from builder.runs import CONFIG, HISTORY, SEEN, Run
 from builder.spec import Config, dump_config
 from builder.startup import native_logs, start_keras
@@ -86,7 +87,7 @@ def retrain(
     if not (checkout / PAGES[-1]).exists():
         raise InputError("this changes the project's own files, so it needs a checkout")
     for model in models or ():
-        run = Run.open(model) if Path(model, "run.json").exists() else None
+        run = Run.open(model) if is_run(model) else None
         name = run.config.name if run else model
         if name not in zoo.names():
             raise InputError(f"{name}: is not in the zoo; {suggest(name, zoo.names())}")

@@ -40,10 +40,10 @@ def list_models(as_json: AsJson = False) -> None:
         )
         if trained:
             names_by_data[trained["data"]].append(model["name"])
-    print(table(["Name", "Parameters", "MACs", "Weights", "Accuracy", "Published"], rows, width=width()), end="\n\n")
-    sources = "; ".join(f"{data} for {', '.join(names)}" for data, names in names_by_data.items())
+    print(table(["Name", "Parameters", "MACs", "Ships as", "Accuracy", "Published"], rows, width=width()), end="\n\n")
+    sources = "; ".join(f"{', '.join(names)} on {data}" for data, names in names_by_data.items())
     notes = {
-        "Accuracy": f"Of the shipped weights, on the test images: {sources}",
+        "Accuracy": f"Of the shipped weights, on test images: {sources}",
         "Published": "By the authors' own recipes, on the original CIFAR-10; --json has the sources",
     }
     print(labelled(notes, width() or 80))
@@ -116,7 +116,7 @@ def new(
     source: Annotated[str, typer.Option("--from", metavar="MODEL", help="What to start from.")] = "small",
 ) -> None:
     """Start a config of your own."""
-    from zoo.starting import start_config
+    from zoo.copies import start_config
 
     print(printable(f"Wrote {start_config(name, source)}"))
 

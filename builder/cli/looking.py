@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from builder.cli.options import AsJson, Settings, Source, Verbose
+from builder.cli.running import trained_run
 from builder.cli.terminal import complain, print_json, width
 from builder.errors import InputError
 from builder.report.text import printable
@@ -115,6 +116,7 @@ def show(
 ) -> None:
     """Draw a model, its data, or what it has learned."""
     import zoo
+    from builder.record import is_run
     from builder.report.figures import require_picture_name, save_figure
 
     for option, value in {"IMAGE": image, "--layer": layer, "--data": data, "--set": settings}.items():
@@ -124,11 +126,11 @@ def show(
         require_picture_name(out)
     subject: Any
     if what in (What.architecture, What.data) or (
-        what is What.channels and (settings or not (zoo.is_trained(model) or Path(model, "run.json").exists()))
+        what is What.channels and (settings or not (zoo.is_trained(model) or is_run(model)))
     ):
         subject = zoo.plan(model, settings or (), data=data)
     else:
-        subject = zoo.run(model)
+        subject = trained_run(model)
         subject.config = subject.config_with(data)
     options: dict[str, Any] = {"layer": layer} if layer else {}
     if image:

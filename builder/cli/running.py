@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from builder.cli.options import AsJson, Model, RunFolder, Settings, Source, Trained, TrainedOrExport, Verbose
-from builder.cli.terminal import interruptible, print_json, width
+from builder.cli.terminal import complain, interruptible, print_json, width
 from builder.errors import InputError
 from builder.report.text import labelled
 from builder.startup import native_logs, start_keras
@@ -71,12 +71,21 @@ def _print_run(run: "Run", as_json: bool) -> None:
         print(run_text(run))
 
 
-def _run_or_export(model: str) -> "Run | Path":
+def trained_run(model: str) -> "Run":
     import zoo
+    from builder.files import numbers_in
+    from builder.runs import RUNS
 
-    path = Path(model)
-    is_export = not zoo.is_trained(model) and (path.exists() or bool(path.suffix)) and not (path / "run.json").exists()
-    return path if is_export else zoo.run(model)
+    run = zoo.run(model)
+    if run.is_shipped and (own := numbers_in(home := Path(RUNS, run.config.name))):
+        complain(f"Using the weights that ship with {run.config.name}. Your own latest run is {home / str(own[-1])}")
+    return run
+
+
+def _run_or_export(model: str) -> "Run | Path":
+    from builder.export.formats import is_export
+
+    return Path(model) if is_export(Path(model)) else trained_run(model)
 
 
 @commands.command()
@@ -91,12 +100,11 @@ def evaluate(
     from builder.cli.display import Display
     from builder.report.results import scores_text
 
-    subject = _run_or_export(model)
     start_keras(verbose)
     from builder import inference
 
     with native_logs(verbose):
-        scores = inference.evaluate(subject, data, Display(), settings=settings or ())
+        scores = inference.evaluate(_run_or_export(model), data, Display(), settings=settings or ())
     if as_json:
         print_json(scores.flat())
     else:
@@ -117,11 +125,10 @@ def predict(
 
     if as_csv and as_json:
         raise InputError("--csv and --json are two forms of one output; choose one")
-    subject = _run_or_export(model)
     start_keras(verbose)
     from builder import inference
 
-    unreadable = []
+    subject, unreadable = _run_or_export(model), []
 
     def readable() -> Iterator[predictions.Prediction]:
         for result in inference.predict(subject, paths, top):
@@ -152,18 +159,19 @@ def export(
     verbose: Verbose = False,
 ) -> None:
     """Write a run's model in a format for serving, and verify it."""
-    import zoo
     from builder.cli.display import Display
     from builder.report.results import export_line
-    from zoo.starting import own_run
+    from zoo.copies import own_run
 
-    if (opened := zoo.run(run)).is_shipped:
-        opened, out = own_run(run, out or Path()), None
+    opened = trained_run(run)
     os.environ["KERAS_BACKEND"] = "tensorflow"
     start_keras(verbose)
     from builder import export as exports
 
     with native_logs(verbose):
+        if opened.is_shipped:
+            exports.formats.implementation(format.lower())  # refused before there is a copy to leave behind
+            opened, out = own_run(run, out or Path()), None
         result = exports.export(opened, format.lower(), data=data, out=out, max_loss=max_loss, progress=Display())
     path = os.path.normpath(opened.folder / result.path)
     if as_json:

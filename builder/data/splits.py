@@ -8,6 +8,7 @@ import numpy as np
 
 from builder.data.dataset import Array, Collection, Dataset, Rows, Split
 from builder.errors import InputError, suggest
+from builder.progress import Progress
 from builder.spec.recipe import Data
 
 VALUE_RANGES = 10
@@ -33,6 +34,20 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
                     "a class needs at least three different images"
                 )
     return Dataset(data.source, **{name: Split(collection, rows) for name, rows in parts.items()})
+
+
+def images_to_score(collection: Collection, seen: Array, progress: Progress) -> Split:
+    """The source's test images; where it has none, all that a model has not `seen`."""
+    for note in collection.notes:
+        progress.note(note)
+    rows = collection.parts.get("test", np.arange(len(collection.targets)))
+    is_seen = np.isin(collection.digests[rows], seen)
+    if "test" not in collection.parts and is_seen.any() and not is_seen.all():
+        progress.note(f"Left out {is_seen.sum():,} images that the run trained or validated on")
+        rows = rows[~is_seen]
+    elif is_seen.any():
+        progress.note(f"The run trained or validated on {is_seen.sum():,} of these images, which flatters the scores")
+    return Split(collection, rows)
 
 
 def _with_positive_last(collection: Collection, positive: str | None) -> Collection:

@@ -19,7 +19,7 @@ from builder.errors import InputError, MissingDataError
 from builder.progress import Progress
 
 NETWORK_TIMEOUT = 12  # seconds of silence
-ALTERNATIVES = "Or train on your own images with `--data FOLDER`, or with no download at all with `--data digits`."
+ALTERNATIVES = "Or name other images: your own with `--data FOLDER`, or `--data digits`, which needs no download."
 
 
 def read_tfds(name: str, decoder: Decoder, progress: Progress, download: bool) -> Collection:

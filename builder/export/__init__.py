@@ -66,6 +66,10 @@ def export(
         count = INT8_VALIDATION_IMAGES if is_int8 else VERIFICATION_IMAGES
         images = dataset.validation.sample(count) if dataset else sample_photographs(card.decoder)
         most_points = (INT8_POINTS if max_loss is None else max_loss) if is_int8 else None
+        if most_points and len(images) < 100 / most_points:
+            progress.note(
+                f"There are only {len(images)} validation images, too few to show a loss of {most_points:g} points"
+            )
         path = published or draft
         try:
             reloaded, _ = open_export(path)

@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from builder.errors import InputError
 from builder.export.card import Card
@@ -15,19 +14,15 @@ from builder.files import claim, flush, numbers_in, scratch_folder
 from builder.runs import RUNS, SAVED_MODELS, Run
 
 
-class Destination(NamedTuple):
-    existing: Path | None  # an export of these very weights
-    publish: Callable[[Path], Path]
-
-
-def destination(run: Run, format: str, card: Card, out: Path | None) -> Destination:
+def destination(run: Run, format: str, card: Card, out: Path | None) -> tuple[Path | None, Callable[[Path], Path]]:
+    """Any export of these very weights that is there already, and a function that publishes a draft."""
     if format == "savedmodel":
         folder = serving_folder(run, out)
-        return Destination(find_saved_model(folder, card), lambda draft: publish_saved_model(draft, folder, run))
+        return find_saved_model(folder, card), lambda draft: publish_saved_model(draft, folder, run)
     if out is not None:
         raise InputError(f"--out is for --format savedmodel; {format} goes into the run's folder")
     target = run.folder / "exports" / FORMATS[format].file
-    return Destination(target if target.exists() else None, lambda draft: publish_file(draft, target))
+    return target if target.exists() else None, lambda draft: publish_file(draft, target)
 
 
 def serving_folder(run: Run, out: Path | None) -> Path:

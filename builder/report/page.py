@@ -31,13 +31,9 @@ CLASS_SCORES = {"accuracy": "recall", "f1": "average_precision", "rmse": "rmse"}
 TestImages = Callable[[Run, np.ndarray], np.ndarray | None]
 
 
-def require_page_name(path: Path) -> None:
+def write_report(comparison: Comparison, path: Path, test_images: TestImages = lambda run, positions: None) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the report's name ends in .html")
-
-
-def write_report(comparison: Comparison, path: Path, test_images: TestImages = lambda run, positions: None) -> None:
-    require_page_name(path)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("builder.report", "."),
         autoescape=True,

@@ -6,15 +6,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from builder.report.text import printable, table
+from builder.report.text import spreadsheet_text, table
 
 Prediction = dict[str, Any]
 ROWS_PER_TABLE = 1_000
-
-
-def spreadsheet_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name such as =1+1."""
-    return printable(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
 
 def _cells(prediction: Prediction, top: int) -> list[tuple[str, str | float]]:

@@ -12,9 +12,8 @@ from builder.plan.graph import shape_text
 from builder.plan.outline import stages
 from builder.plan.size import bytes_text
 from builder.report.comparison import Comparison, Contest, Entry, Spread
-from builder.report.predictions import spreadsheet_text
 from builder.report.results import score_text, score_title
-from builder.report.text import printable, table
+from builder.report.text import printable, spreadsheet_text, table
 
 MOST_SENTENCES = 4
 FIGURES = {

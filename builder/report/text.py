@@ -15,6 +15,11 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def spreadsheet_text(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name such as =1+1."""
+    return printable(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
+
+
 def table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], *, left: int = 1, width: int | None = None, keys: int = 1
 ) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from builder.errors import suggest
 from builder.spec.blocks import Expander, whole_number
 from builder.spec.config import Config
 from builder.spec.document import read_value
@@ -57,6 +58,9 @@ def validated(document: Table, name: str, problems: list[str], catalogue: Catalo
     for part, key in PATH_KEYS:
         if isinstance(section := document.get(part), Table) and isinstance(source := section.get(key), Text):
             values[part][key] = _anchored(source, source.place.folder, catalogue.runs if key == "start_from" else {})
+            if key == "start_from" and DATA_SET_NAME.fullmatch(named := values[part][key]) and "/" not in named:
+                hint = f"; {suggest(named, catalogue.runs)}" if catalogue.runs else ""
+                problems.append(source.place.problem(f"'{source}' is not a run folder or a trained zoo model{hint}"))
     try:
         config = Config.model_validate(values)
     except ValidationError as error:

@@ -18,8 +18,8 @@ class Place(NamedTuple):
     callers: tuple["Place", ...] = ()  # the block calls that led here, innermost first
     is_setting: bool = False  # laid over a config by the command line or a sweep
 
-    def child(self, key: str | int, line: int | None = None) -> "Place":
-        return self._replace(key=f"{self.key}.{key}" if self.key else str(key), line=line or self.line)
+    def child(self, key: str | int) -> "Place":
+        return self._replace(key=f"{self.key}.{key}" if self.key else str(key))
 
     @property
     def position(self) -> str:

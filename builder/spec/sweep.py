@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +109,7 @@ class Space:
     models: list[tuple[str, Table]]
     fixed: list[Change]
     choices: list[list[tuple[Change, ...]]]
+    overrides: list[Change]  # from the command line, so they come last
 
 
 def value_text(value: Value) -> str:
@@ -137,8 +139,8 @@ def load_space(path: Path, settings: Iterable[str], data: Path | str | None, cat
         if isinstance(stated, Table)
         else []
     )
-    fixed += read_settings(settings, data, problems)
-    problems += _clashes(fixed, grid + drawn, bool(sweep.seeds))
+    overrides = read_settings(settings, data, problems)
+    problems += _clashes(fixed + overrides, grid + drawn, bool(sweep.seeds))
     if problems:
         raise ConfigError(*problems)
 
@@ -152,9 +154,11 @@ def load_space(path: Path, settings: Iterable[str], data: Path | str | None, cat
     if sweep.random:
         choices.append(_sample(drawn, sweep.random))
     models = [_base(config_file(name, catalogue), catalogue, problems) for name in names]
+    if shared := [name for name, count in Counter(name for name, _ in models).items() if count > 1]:
+        problems.append(origin.problem("models", f"two are named {shared[0]}; give one another `name`"))
     if problems:
         raise ConfigError(*problems)
-    return Space(sweep, catalogue, models, fixed, choices)
+    return Space(sweep, catalogue, models, fixed, choices, overrides)
 
 
 def _base(path: Path, catalogue: Catalogue, problems: list[str]) -> tuple[str, Table]:
@@ -199,6 +203,7 @@ def _clashes(fixed: list[Change], axes: list[Axis], has_seeds: bool) -> Iterator
     """Where one of two values would have to be ignored."""
     varied: dict[tuple[str, ...], Value] = {}
     for path, value, is_varied in [*((*axis[:2], True) for axis in axes), *((*change, False) for change in fixed)]:
+        path = path[:-1] if path[-1] == "type" else path
         if path == ("name",):
             yield value.place.problem("variants are named after their values; remove it")
         elif path == ("train", "seed") and (has_seeds or is_varied):

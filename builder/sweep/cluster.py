@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import time
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from builder.data import Dataset, Split
 from builder.errors import InputError
 from builder.progress import Progress
 from builder.sweep.trials import Trial
-from builder.sweep.worker import bring_home, order_for, work
+from builder.sweep.worker import bring_home, order_for, parent_files, work
 
 CONNECT_SECONDS = 10
 RETRIES = 3
@@ -37,7 +38,9 @@ def require_reachable(address: str) -> None:
         raise InputError(f"--ray: nothing answers at {address} ({error}); has `ray start --head` run there?") from None
 
 
-def run_on_ray(trials: list[Trial], out: Path, address: str, progress: Progress) -> Generator[Trial, None, None]:
+def run_on_ray(
+    trials: list[Trial], out: Path, folder: Path, address: str, progress: Progress
+) -> Generator[Trial, None, None]:
     """Yields each trial as it ends, with its run under `out`."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
@@ -45,28 +48,43 @@ def run_on_ray(trials: list[Trial], out: Path, address: str, progress: Progress)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(f"--ray: cannot join {address}: {error}") from None
     try:
-        machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        cores, gpus = (sum(machine.get(kind, 0) for machine in machines) for kind in ("CPU", "GPU"))
-        waits = "" if cores else "; trials wait until a worker joins"
-        progress.note(f"Cluster at {address}: machines {len(machines):,}, CPUs {cores:,.0f}, GPUs {gpus:,.0f}{waits}")
+        machines = _machines(progress)
         needs = [_resources(trial, machines) for trial in trials]
         datasets = {id(trial.dataset): trial.dataset for trial in trials}
         sent = {key: ray.put(_in_memory(dataset)) for key, dataset in datasets.items()}
+        parents = {name: ray.put(parent_files(name)) for name in {trial.config.train.start_from for trial in trials}}
         # A new process for each trial, as TensorFlow never gives memory back.
         task = ray.remote(max_calls=1, max_retries=RETRIES)(work)
         running = {}
         for trial, resources in zip(trials, needs, strict=True):
-            running[task.options(**resources).remote(order_for(trial), sent[id(trial.dataset)])] = trial
+            arguments = order_for(trial), sent[id(trial.dataset)], parents[trial.config.train.start_from]
+            running[task.options(**resources).remote(*arguments)] = trial
         while running:
             (ended,), _ = ray.wait(list(running))
             trial = running.pop(ended)
             try:
                 bring_home(trial, ray.get(ended), out)
             except (ray.exceptions.RayError, InputError) as error:
+                trial.log_file(folder).write_text(str(error), encoding="utf-8")
                 trial.error = str(getattr(error, "cause", error)).strip().partition("\n")[0] or type(error).__name__
             yield trial
     finally:
         ray.shutdown()  # which ends the trials that are still running
+
+
+def _machines(progress: Progress) -> list[dict[str, float]]:
+    """Those that can run a trial. What a trial asks for depends on them, so this waits for the first."""
+
+    def working() -> list[dict[str, float]]:
+        return [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+    if not working():
+        progress.note("Waiting for a worker to join the cluster")
+    while not (machines := working()):
+        time.sleep(1)
+    cores, gpus = (sum(machine.get(kind, 0) for machine in machines) for kind in ("CPU", "GPU"))
+    progress.note(f"Cluster: workers {len(machines):,}, CPUs {cores:,.0f}, GPUs {gpus:,.0f}")
+    return machines
 
 
 def _resources(trial: Trial, machines: list[dict[str, float]]) -> dict[str, Any]:
@@ -80,7 +98,7 @@ def _resources(trial: Trial, machines: list[dict[str, float]]) -> dict[str, Any]
     if gpus:
         return {"num_gpus": gpus if train.devices == "all" else train.devices}
     # One training keeps all of a machine's cores busy.
-    return {"num_cpus": min((machine["CPU"] for machine in machines if machine.get("CPU")), default=1)}
+    return {"num_cpus": min(machine["CPU"] for machine in machines)}
 
 
 def _in_memory(dataset: Dataset) -> Dataset:

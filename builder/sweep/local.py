@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from builder.files import scratch_folder
 from builder.spec import dump_config
-from builder.sweep.trials import Trial
+from builder.sweep.trials import Trial, stored_runs
 
 POLL_SECONDS = 0.05
 
@@ -44,7 +44,6 @@ def run_locally(trials: list[Trial], out: Path, folder: Path) -> Generator[Trial
     free, waiting = list(gpus) or ["cpu"], deque(trials)
     total = len(free)
     jobs: list[_Job] = []
-    (folder / "logs").mkdir(exist_ok=True)
     with scratch_folder(folder) as scratch:
         try:
             while waiting or jobs:
@@ -55,7 +54,7 @@ def run_locally(trials: list[Trial], out: Path, folder: Path) -> Generator[Trial
                 for job in [job for job in jobs if job.process.poll() is not None]:
                     jobs.remove(job)
                     free += job.slots
-                    job.trial.find_run(out)
+                    job.trial.find_run(stored_runs(out, job.trial.config.name))
                     job.trial.error = _error(job, scratch)
                     yield job.trial
         finally:
@@ -63,7 +62,7 @@ def run_locally(trials: list[Trial], out: Path, folder: Path) -> Generator[Trial
                 job.process.terminate()
             for job in jobs:
                 job.process.wait()
-                job.trial.find_run(out)
+                job.trial.find_run(stored_runs(out, job.trial.config.name))
 
 
 def _slots_for(trial: Trial, total: int) -> int:
@@ -74,11 +73,13 @@ def _slots_for(trial: Trial, total: int) -> int:
 def _start(trial: Trial, slots: list[str], are_gpus: bool, out: Path, folder: Path, scratch: Path) -> _Job:
     if trial.run:
         arguments = ["resume", str(trial.run.folder.absolute())]
+        if trial.run.config.data.source != trial.config.data.source:
+            arguments.append(f"--data={trial.config.data.source}")
     else:
         config = scratch / f"{id(trial)}.yaml"
         config.write_text(dump_config(trial.config), encoding="utf-8")
         arguments = ["train", str(config.absolute()), f"--out={out}"]
-    log = folder / "logs" / f"{trial.config.name},seed={trial.config.train.seed}.log"
+    log = trial.log_file(folder)
     environment = os.environ | ({"CUDA_VISIBLE_DEVICES": ",".join(slots)} if are_gpus else {})
     with log.open("ab") as file:
         command = [sys.executable, "-m", "builder", *arguments]

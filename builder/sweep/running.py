@@ -72,8 +72,11 @@ def run_sweep(study: Study, out: Path | str = ".", progress: Progress = SILENT, 
         finally:
             outcome.save()
         runs = {trial.run.folder: (trial.run, trial) for trial in outcome.trials if trial.run and not trial.error}
+        outcome.report_file.unlink(missing_ok=True)
         if runs:
             outcome.comparison = compare(run for run, _ in runs.values())
+            # Or a variant that diverged on two seeds of three could win without a word.
+            outcome.comparison.notes += [f"{trial} failed, and is left out." for trial in outcome.failures]
             write_report(
                 outcome.comparison,
                 outcome.report_file,
@@ -95,7 +98,7 @@ def _train(outcome: Outcome, out: Path, ray: str | None, progress: Progress) -> 
     else:
         from builder.sweep.cluster import run_on_ray
 
-        ending = run_on_ray(waiting, out, ray, progress)
+        ending = run_on_ray(waiting, out, outcome.folder, ray, progress)
     done = len(trials) - len(waiting)
     # Ray prints its news on standard output, which is for results.
     with closing(ending), redirect_stdout(sys.stderr), progress.task("Trials", len(trials), done) as advance:

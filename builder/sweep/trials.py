@@ -1,5 +1,6 @@
 """A trial is one variant with one seed. Its state is that of its run, so there is no other to keep in step."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -28,21 +29,24 @@ class Trial:
     def status(self) -> Literal["finished", "failed", "waiting"]:
         return "failed" if self.error else "finished" if self.run and self.run.is_finished else "waiting"
 
-    def find_run(self, out: Path) -> None:
-        """The most advanced run of exactly this config, on exactly these images."""
-        home, runs = out / RUNS / self.config.name, []
-        for number in numbers_in(home):
-            try:
-                runs.append(Run.open(home / str(number)))
-            except InputError:
-                continue  # damaged, so this trial gets a new one
-        own = [run for run in runs if self._is_own(run)]
-        self.run = max(own, key=lambda run: (run.is_finished, run.record.status != "failed"), default=None)
+    def log_file(self, folder: Path) -> Path:
+        (folder / "logs").mkdir(exist_ok=True)
+        return folder / "logs" / f"{self.config.name},seed={self.config.train.seed}.log"
+
+    def find_run(self, runs: Iterable[Run]) -> None:
+        """A run of exactly this config, on exactly these images: a finished one if there is any."""
+        self.run = None
+        for run in filter(self._is_own, runs):
+            if run.is_finished or self.run is None:
+                self.run = run
+            if run.is_finished:
+                return
 
     def _is_own(self, run: Run) -> bool:
+        place = {"data": {"source"}}  # the same images may have moved
         return (
             run.record.seed == self.config.train.seed
-            and run.config.model_dump() == self.config.model_dump()
+            and run.config.model_dump(exclude=place) == self.config.model_dump(exclude=place)
             and all(
                 run.record.data.splits[name].fingerprint == split.fingerprint
                 for name, split in self.dataset.splits.items()
@@ -60,17 +64,34 @@ class Trial:
         }
 
 
+def stored_runs(out: Path, name: str) -> Iterator[Run]:
+    """Newest first. A damaged one is passed over, so that its trial gets a new one."""
+    home = out / RUNS / name
+    for number in reversed(numbers_in(home)):
+        try:
+            run = Run.open(home / str(number))
+            if run.record.status == "trained":
+                run.history(), run.test_results()
+        except (InputError, OSError):
+            continue
+        yield run
+
+
 def prepare_trials(study: Study, out: Path, progress: Progress) -> list[Trial]:
     """Seed by seed, so that a sweep that is stopped early has seen every variant."""
     datasets: dict[str, Dataset] = {}
     ready = []
-    for variant in study.kept:
+    for variant in study.variants:
+        if variant.dropped and not variant.may_fit:
+            continue
         config = variant.config()
+        if (parent := Path(config.train.start_from or "")).is_absolute():
+            Run.open(parent).require_trained()
         reading = f"{config.input} {config.task} {config.data.model_dump(exclude={'augment', 'normalize'})}"
         if reading not in datasets:
             datasets[reading] = load_dataset(config, progress)
         plan = plan_for_data(config, datasets[reading])
-        variant.weigh(plan, study.budget)  # again, now that the data has set the number of outputs
+        variant.weigh(plan)  # again, now that the data has set the number of outputs
         if not variant.dropped:
             ready.append((plan.config, datasets[reading]))
     trials = [
@@ -78,8 +99,9 @@ def prepare_trials(study: Study, out: Path, progress: Progress) -> list[Trial]:
         for seed in study.seeds or [None]
         for config, dataset in ready
     ]
+    runs = {config.name: list(stored_runs(out, config.name)) for config, _ in ready}
     for trial in trials:
-        trial.find_run(out)
+        trial.find_run(runs[trial.config.name])
         if trial.run and trial.run.record.status == "failed":
             trial.error = f"{trial.run.folder} diverged, and would again"
     return trials

@@ -16,7 +16,7 @@ from builder.spec.config import LONGEST_NAME
 from builder.spec.loading import validated
 from builder.spec.overrides import NO_NAMES, Catalogue, Change, changed
 from builder.spec.places import Table
-from builder.spec.sweep import Budget, Space, load_space, value_text
+from builder.spec.sweep import Space, load_space, value_text
 from builder.training.readiness import require_trainable
 
 LONGEST_VALUE = 24  # in a name
@@ -34,21 +34,28 @@ class Variant:
     params: int | None = None
     macs: int | None = None
     dropped: str | None = None  # the reason
+    may_fit: bool = False  # the budget, if the data has fewer outputs than were assumed
 
     @property
     def name(self) -> str:
         return _shortened(self.title, LONGEST_NAME)
 
     def config(self) -> Config:
-        return validated(changed(self.base, self.space.fixed + self.varied), self.name, [], self.space.catalogue)
+        document = changed(changed(self.base, self.space.fixed + self.varied), self.space.overrides)
+        return validated(document, self.name, [], self.space.catalogue)
 
-    def weigh(self, plan: Plan, budget: Budget) -> None:
+    def weigh(self, plan: Plan) -> None:
+        budget, last, head = self.space.sweep.budget, plan.last.account, plan.config.head
         self.params, self.macs = plan.params, plan.macs
-        costs = (self.params, budget.params, "parameters"), (self.macs, budget.macs, "MACs")
-        over = [
-            f"{cost:,} {unit} are over the budget of {most:,.0f}" for cost, most, unit in costs if most and cost > most
-        ]
-        self.dropped = "; ".join(over) or None
+        costs = (self.params, last.params, budget.params, "parameters"), (self.macs, last.macs, budget.macs, "MACs")
+        over = [(cost, own, most, unit) for cost, own, most, unit in costs if most and cost > most]
+        reasons = [f"{cost:,} {unit} are over the budget of {most:,.0f}" for cost, _, most, unit in over]
+        self.dropped = "; ".join(reasons) or None
+        self.may_fit = bool(
+            over and head and not head.outputs and all(cost - own < most for cost, own, most, _ in over)
+        )
+        if not over:
+            self.dropped = _obstacle(plan)
 
     def data(self) -> dict[str, Any]:
         values = {".".join(path): value_text(value) for path, value in self.varied}
@@ -61,7 +68,6 @@ class Study:
     description: str
     variants: list[Variant]
     seeds: tuple[int, ...]  # none: each variant's own
-    budget: Budget
 
     @property
     def kept(self) -> list[Variant]:
@@ -84,33 +90,51 @@ def load_study(
     space = load_space(Path(path), settings, data, catalogue)
     sweep, variants = space.sweep, list(_variants(space))
     invalid: list[list[str]] = []
+    firsts: dict[int, Variant] = {}
     for variant in variants:
         try:
-            _calculate(variant, sweep.budget)
+            config = variant.config()
+            first = firsts.setdefault(hash(config.model_dump_json(exclude={"name"})), variant)
+            if first is not variant:
+                raise _sameness(first, variant, str(path))
+            _calculate(variant, config)
         except ConfigError as error:
             invalid.append(error.problems)
             if len(invalid) == MOST_INVALID:
                 break
     if invalid:
         raise ConfigError(*itertools.chain(*invalid))
-    return Study(sweep.name, sweep.description, variants, sweep.seeds, sweep.budget)
+    return Study(sweep.name, sweep.description, variants, sweep.seeds)
 
 
-def _calculate(variant: Variant, budget: Budget) -> None:
-    config = variant.config()
+def _sameness(first: Variant, second: Variant, file: str) -> ConfigError:
+    for ours, theirs in zip(first.varied, second.varied, strict=True):
+        if (before := value_text(ours.value)) != value_text(theirs.value):
+            message = f"gives the same config as {before[:60]}; is it overridden, or is this another spelling?"
+            return ConfigError(theirs.value.place.problem(message))
+    return ConfigError(f"{file}: models: {first.title} and {second.title} are the same config; keep one")
+
+
+def _calculate(variant: Variant, config: Config) -> None:
     try:
         plan = make_plan(config)
-        variant.weigh(plan, budget)
-        if variant.dropped:
-            return
-        refuse_oversized(plan)
     except ConfigError as error:
         variant.dropped = error.problems[0]
-        return
+    else:
+        variant.weigh(plan)
+
+
+def _obstacle(plan: Plan) -> str | None:
+    """Why this one combination cannot be trained. What is wrong with a value itself is raised."""
+    try:
+        refuse_oversized(plan)
+    except ConfigError as error:
+        return error.problems[0]
     try:
         require_trainable(plan)
     except CheckError as wrong_expectation:
-        variant.dropped = str(wrong_expectation).splitlines()[0]
+        return str(wrong_expectation).splitlines()[0]
+    return None
 
 
 def _variants(space: Space) -> Iterator[Variant]:

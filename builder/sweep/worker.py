@@ -10,8 +10,8 @@ from builder.data import Dataset
 from builder.errors import BuilderError, InputError
 from builder.files import claim, flush, replacing, scratch_folder
 from builder.plan import make_plan
-from builder.record import Record
-from builder.runs import CONFIG, RECORD, REPORT, RUNS, SAVED_MODELS, SEEN, Run
+from builder.record import RECORD, Record
+from builder.runs import CONFIG, REPORT, RUNS, SAVED_MODELS, SEEN, Run
 from builder.spec import Config, dump_config
 from builder.startup import start_keras
 from builder.sweep.trials import Trial
@@ -24,7 +24,6 @@ class Order(NamedTuple):
     version: str
     backend: str
     run: Files  # to resume
-    parent: Files  # to fine-tune
 
 
 class Result(NamedTuple):
@@ -34,18 +33,20 @@ class Result(NamedTuple):
 
 
 def order_for(trial: Trial) -> Order:
-    parent = Path(trial.config.train.start_from or "")
     return Order(
         trial.config,
         metadata.version("cnn-builder"),
         os.environ.get("KERAS_BACKEND", "tensorflow"),
         _packed(trial.run.folder) if trial.run else {},
-        _packed(Run.open(parent).folder) if parent.is_absolute() else {},
     )
 
 
-def work(order: Order, dataset: Dataset) -> Result:
-    """Runs on the other machine, and leaves nothing there."""
+def parent_files(start_from: str | None) -> Files:
+    return _packed(Path(start_from)) if start_from and Path(start_from).is_absolute() else {}
+
+
+def work(order: Order, dataset: Dataset, parent: Files) -> Result:
+    """Runs on the other machine, and leaves nothing there. `parent` is the run to fine-tune, if any."""
     if (version := metadata.version("cnn-builder")) != order.version:
         raise InputError(f"a worker has cnn-builder {version}, and this machine {order.version}; install the same")
     os.environ["KERAS_BACKEND"] = order.backend
@@ -55,8 +56,8 @@ def work(order: Order, dataset: Dataset) -> Result:
     with tempfile.TemporaryDirectory(prefix="cnn-builder-") as scratch:
         out, config, error = Path(scratch), order.config, None
         folder = out / RUNS / config.name / "1"
-        if order.parent:
-            _unpack(order.parent, out / "parent")
+        if parent:
+            _unpack(parent, out / "parent")
             config = config.with_train(start_from=str(out / "parent"))
         try:
             if order.run:

@@ -11,14 +11,14 @@ from keras import ops
 
 from builder.data.augment import FLIP, POSITION, augmented
 from builder.data.dataset import Array, Split
-from builder.model.network import without_output_activation
+from builder.model.network import Tensor, without_output_activation
 from builder.plan import Plan
 from builder.record import Device
 from builder.spec.layers import BaseConv
 from builder.spec.recipe import Normalize
 from builder.training.devices import backend
 from builder.training.losses import Objective
-from builder.training.optimizers import Role, Tensor, rule_for
+from builder.training.optimizers import Role, rule_for
 
 UNROLLED_STEPS = 4
 FIRST_LOSS_SCALE = 2.0**15

@@ -1,16 +1,15 @@
 """What each task asks of the output layer: its loss, and the scale of its targets."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 import numpy as np
 from keras import ops
 
 from builder.data.dataset import Array
+from builder.model.network import Tensor
 from builder.spec import Config
 from builder.spec.recipe import FLIP_EFFECTS
-
-Tensor: TypeAlias = Any
 
 
 class Classification:

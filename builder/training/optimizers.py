@@ -8,14 +8,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
 from keras import ops
 
+from builder.model.network import Tensor
 from builder.spec import recipe
 
-Tensor: TypeAlias = Any
 Update: TypeAlias = tuple[Tensor, list[Tensor]]
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)

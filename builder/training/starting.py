@@ -37,7 +37,7 @@ def _parent(config: Config) -> Run | None:
     if source is None or source in ARCHITECTURES:
         return None
     if not Path(source).is_absolute():
-        message = f"'{source}' is not a run folder or a trained zoo model; {suggest(source, ARCHITECTURES)}"
+        message = f"'{source}' is not a run folder, or weights that we know; {suggest(source, ARCHITECTURES)}"
         raise config.error("train.start_from", message)
     return Run.open(source)
 

@@ -153,7 +153,7 @@ class _Pen:
             0.45: [(left, high), (edge, high), (edge + right, high + up), (left + right, high + up)],
             0.7: [(edge, low), (edge + right, low + up), (edge + right, high + up), (edge, high)],
         }
-        colour = to_rgb(COLOURS[volume.node.type])
+        colour = to_rgb(COLOURS.get(volume.node.type, MUTED))
         for strength, corners in faces.items():
             red, green, blue = (1 - strength * (1 - part) for part in colour)
             self.axes.add_patch(Polygon(corners, fc=(red, green, blue), ec=INK, lw=0.4, joinstyle="round", zorder=3))

@@ -10,7 +10,8 @@ from pathlib import Path
 import zoo
 from builder.errors import InputError
 from builder.files import numbers_in
-from builder.runs import RUNS, Run, new_run_folder
+from builder.runs import CONFIG, RUNS, Run, new_run_folder
+from builder.spec import dump_config
 
 
 def start_config(name: str | Path, model: str | Path) -> Path:
@@ -38,7 +39,9 @@ def start_config(name: str | Path, model: str | Path) -> Path:
 def own_run(name: str, out: Path | str = ".") -> Run:
     """A shipped run, copied under `out` so that exports can be added to it. An earlier copy is used again."""
     shipped = zoo.run(name)
-    home = Path(out, RUNS, shipped.config.name)
+    # Under the plain name it would pass for the user's own latest model, with them and with TensorFlow Serving.
+    config = shipped.config.model_copy(update={"name": f"{shipped.config.name}-zoo"})
+    home = Path(out, RUNS, config.name)
     for number in numbers_in(home):
         model_file = home / str(number) / shipped.model_file.name
         if model_file.exists() and filecmp.cmp(model_file, shipped.model_file, shallow=False):
@@ -47,5 +50,6 @@ def own_run(name: str, out: Path | str = ".") -> Run:
     def fill(draft: Path) -> None:
         for file in shipped.folder.iterdir():
             shutil.copyfile(file, draft / file.name)
+        (draft / CONFIG).write_text(dump_config(config), encoding="utf-8")
 
-    return Run.open(new_run_folder(Path(out), shipped.config.name, fill))
+    return Run.open(new_run_folder(Path(out), config.name, fill))
