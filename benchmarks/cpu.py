@@ -19,6 +19,26 @@ from builder.report.text import table
 ROUNDS, TURN_SECONDS = 5, 2
 BASELINE_IMAGES, BASELINE_SECONDS = 30 * 40_000, 8  # B is the classroom recipe in PyTorch, scaled up from samples
 SEEDS = {"small": 3, "medium": 3, "fast": 1}
+SWEEPS = {
+    "10,000 different networks": """
+models: small
+grid:
+  layers.0.conv.filters: [8, 16, 32, 64, 128]
+  layers.3.conv.kernel: [1, 3, 5, 7]
+  layers.4.conv.filters: [16, 32, 64, 128, 256]
+  layers.7.conv.kernel: [1, 3, 5, 7]
+  layers.8.conv.filters: [32, 64, 128, 256, 512]
+  head.dense: [[], [32], [64], [128], [64, 64]]
+budget: {params: 500k}
+""",
+    "2,500 recipes for 4 networks": """
+models: resnet20
+grid: {head.dropout: [0, 0.1], layers.1.basic.repeat: [2, 3]}
+random:
+  count: 2500
+  values: {train.learning_rate: {min: 0.001, max: 1, log: true}, train.weight_decay: {min: 0, max: 0.1}}
+""",
+}
 MATRIX_RATE = """
 import timeit, torch
 a = torch.randn(2048, 2048)
@@ -41,12 +61,16 @@ def process_seconds(*arguments: object, repeats: int) -> float:
 
 def commands(scratch: Path) -> None:
     rows = [
-        [command, f"{process_seconds(*command.split(), repeats=9):.2f}"] for command in ("--help", "summary resnet50")
+        [command, f"{process_seconds(*command.split(), repeats=9):.2f}"]
+        for command in ("--help", "summary resnet50", "list", "compare small medium")
     ]
     for count in (1_000, 10_000):
         path = scratch / "deep.yaml"
         path.write_text("input: [32, 32, 3]\nlayers:\n" + "  - conv: {filters: 16}\n" * count)
         rows.append([f"summary, {count:,} layers", f"{process_seconds('summary', path, repeats=3):.2f}"])
+    for title, text in SWEEPS.items():
+        path.write_text(text)
+        rows.append([f"sweep --dry-run, {title}", f"{process_seconds('sweep', path, '--dry-run', repeats=3):.2f}"])
     starts = [python("-m", "benchmarks.first_step", "small", scratch).split() for _ in range(3)]
     for column, title in enumerate(("import keras", "from there to the end of small's first step")):
         rows.append([title, f"{median(float(start[column]) for start in starts):.2f}"])

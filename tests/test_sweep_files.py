@@ -58,6 +58,13 @@ def test_values_reach_the_config_whether_dotted_or_nested():
     ]
 
 
+def test_variants_that_share_a_network_cost_what_each_does_alone():
+    grid = "grid: {train.epochs: [1, 2], input: [[8, 8, 1], [16, 16, 1]], head.dense: [[], [4]], layers.1.pool: [2, 4]}"
+    for variant in study_of(grid).variants:
+        alone = zoo.plan("model.yaml", [f"{key}={value}" for key, value in variant.data()["values"].items()])
+        assert (variant.params, variant.macs) == (alone.params, alone.macs)
+
+
 def test_paths_are_relative_to_the_sweep_and_a_models_expectation_is_left_behind():
     write("models: [resnet50, digits]\ngrid: {data.source: [../a, ../b], layers: [[conv: 4]]}", "deep/study.yaml")
     variants = zoo.study("deep/study.yaml").kept

@@ -43,7 +43,8 @@ class Text(str, Located):
 
 
 class Null(Located):
-    pass
+    def __repr__(self) -> str:
+        return "null"
 
 
 class Items(list["Value"], Located):

@@ -4,9 +4,9 @@ import hashlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from builder.errors import CheckError
 from builder.plan import Plan, make_plan
@@ -15,12 +15,19 @@ from builder.spec import Config, ConfigError
 from builder.spec.config import LONGEST_NAME
 from builder.spec.loading import validated
 from builder.spec.overrides import NO_NAMES, Catalogue, Change, changed
-from builder.spec.places import Table
+from builder.spec.places import Items, Table
 from builder.spec.sweep import Space, load_space, value_text
 from builder.training.readiness import require_trainable
 
 LONGEST_VALUE = 24  # in a name
 MOST_INVALID = 200  # a misspelt key spoils every variant, so looking further would only take time
+NETWORK_KEYS = ("input", "allow", "blocks", "layers", "head", "expect")
+MOST_REMEMBERED = 500
+
+
+class _Network(NamedTuple):
+    plan: Plan
+    layers: int  # their hash
 
 
 @dataclass
@@ -40,9 +47,11 @@ class Variant:
     def name(self) -> str:
         return _shortened(self.title, LONGEST_NAME)
 
-    def config(self) -> Config:
-        document = changed(changed(self.base, self.space.fixed + self.varied), self.space.overrides)
-        return validated(document, self.name, [], self.space.catalogue)
+    def document(self) -> Table:
+        return changed(changed(self.base, self.space.fixed + self.varied), self.space.overrides)
+
+    def config(self, document: Table | None = None) -> Config:
+        return validated(document or self.document(), self.name, [], self.space.catalogue)
 
     def weigh(self, plan: Plan) -> None:
         budget, last, head = self.space.sweep.budget, plan.last.account, plan.config.head
@@ -90,14 +99,13 @@ def load_study(
     space = load_space(Path(path), settings, data, catalogue)
     sweep, variants = space.sweep, list(_variants(space))
     invalid: list[list[str]] = []
-    firsts: dict[int, Variant] = {}
+    firsts: dict[object, Variant] = {}
+    networks: dict[str, _Network] = {}
     for variant in variants:
         try:
-            config = variant.config()
-            first = firsts.setdefault(hash(config.model_dump_json(exclude={"name"})), variant)
+            first = firsts.setdefault(_calculate(variant, networks), variant)
             if first is not variant:
                 raise _sameness(first, variant, str(path))
-            _calculate(variant, config)
         except ConfigError as error:
             invalid.append(error.problems)
             if len(invalid) == MOST_INVALID:
@@ -115,13 +123,29 @@ def _sameness(first: Variant, second: Variant, file: str) -> ConfigError:
     return ConfigError(f"{file}: models: {first.title} and {second.title} are the same config; keep one")
 
 
-def _calculate(variant: Variant, config: Config) -> None:
-    try:
-        plan = make_plan(config)
-    except ConfigError as error:
-        variant.dropped = error.problems[0]
+def _calculate(variant: Variant, networks: dict[str, _Network]) -> object:
+    """Returns what identifies the variant's config. A network that many recipes share is worked out once."""
+    document = variant.document()
+    train = document.get("train")
+    key = repr([*map(document.get, NETWORK_KEYS), isinstance(train, Table) and train.get("freeze_body")])
+    plan: Plan | None = None
+    if known := networks.get(key):
+        recipe = Table(document, layers=Items().at(document.place)).at(document.place)
+        recipe.pop("blocks", None)
+        config = variant.config(recipe).model_copy(update={"layers": known.plan.config.layers})
+        plan, layers = replace(known.plan, config=config), known.layers
     else:
+        config = variant.config(document)
+        layers = hash(config.model_dump_json(include={"layers"}))
+        try:
+            plan = make_plan(config)
+        except ConfigError as error:
+            variant.dropped = error.problems[0]
+    if plan:
         variant.weigh(plan)
+        if len(networks) < MOST_REMEMBERED:
+            networks[key] = _Network(plan, layers)
+    return layers, hash(config.model_dump_json(exclude={"name", "layers"}))
 
 
 def _obstacle(plan: Plan) -> str | None:
