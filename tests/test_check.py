@@ -14,14 +14,22 @@ def test_classroom_has_the_courses_parameter_count(cli):
     assert "Keras agrees" in result.out
 
 
-def test_a_broken_count_formula_fails_the_check_and_names_the_layer(cli, monkeypatch):
+@pytest.fixture
+def broken(monkeypatch):
+    """For patching a formula, whose earlier results must be forgotten, and whose wrong ones too."""
+    formulas.account_for.cache_clear()
+    yield monkeypatch
+    formulas.account_for.cache_clear()
+
+
+def test_a_broken_count_formula_fails_the_check_and_names_the_layer(cli, broken):
     right = formulas.dense
 
     def forgets_the_bias(layer, source):
         account = right(layer, source)
         return replace(account, trainable=account.trainable - layer.units)
 
-    monkeypatch.setattr(formulas, "dense", forgets_the_bias)
+    broken.setattr(formulas, "dense", forgets_the_bias)
     result = cli("check", "classroom")
     assert result.status == 1
     assert "dense1: calculated 500, 512,000 trainable and 0 other parameters, but Keras has 500, 512,500" in result.err
@@ -29,9 +37,9 @@ def test_a_broken_count_formula_fails_the_check_and_names_the_layer(cli, monkeyp
 
 
 @pytest.mark.parametrize("command", ["check", "train"])
-def test_a_broken_shape_formula_fails_too(cli, monkeypatch, tmp_path, command):
+def test_a_broken_shape_formula_fails_too(cli, broken, tmp_path, command):
     right = windows.Window.output.fget
-    monkeypatch.setattr(windows.Window, "output", property(lambda window: right(window) + (window.stride == 2)))
+    broken.setattr(windows.Window, "output", property(lambda window: right(window) + (window.stride == 2)))
     result = cli(command, "digits")
     assert result.status == 1
     assert "pool1: calculated 5×5×32" in result.err

@@ -137,7 +137,7 @@ def test_reports_in_a_browser(variant, digits_run, cli):
     description = "<img src=x onerror=console.error(1)></script>"
     variant(f"name={HOSTILE!r}", f"description={description!r}", validation=0.95)
     variant("name=b", "layers.0.conv.filters=4", wrong=range(5, 30))
-    assert cli("compare", "runs", "resnet20", "--html", "report.html").status == 0
+    assert cli("compare", "runs", "resnet56", "--html", "report.html").status == 0
     events = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -152,7 +152,7 @@ def test_reports_in_a_browser(variant, digits_run, cli):
         assert page.locator(".cases img").count() == 24
         assert "disagree on 25 test images" in page.inner_text("body")
         table = page.locator("table").nth(1)
-        for expected in (["b", HOSTILE, "resnet20"], ["resnet20", HOSTILE, "b"]):
+        for expected in (["b", HOSTILE, "resnet56"], ["resnet56", HOSTILE, "b"]):
             table.get_by_role("button", name="MACs").click()
             assert table.locator("tbody td:first-child").all_inner_texts() == expected
     assert events == reports
