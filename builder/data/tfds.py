@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -103,7 +104,7 @@ def _prepare(name: str, builder: Any, home: Path) -> None:
     impatient = partial(downloader._open_with_requests, timeout=NETWORK_TIMEOUT)
     try:
         # TFDS has no setting for these: left alone, it retries for minutes and waits on silence for ever.
-        with mock.patch.multiple(downloader, MAX_RETRIES=0, _open_with_requests=impatient), redirect_stdout(sys.stderr):
+        with mock.patch.multiple(downloader, MAX_RETRIES=0, _open_with_requests=impatient), redirect_stdout(StringIO()):
             config = tfds.download.DownloadConfig(manual_dir=manual, try_download_gcs=False)
             builder.download_and_prepare(download_config=config)
     except (requests.RequestException, tfds.download.DownloadError) as error:
