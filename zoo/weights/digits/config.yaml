@@ -1,0 +1,99 @@
+name: digits
+description: A two-stage network for scikit-learn's 8×8 digits. Needs no download.
+input: [8, 8, 1]
+allow: []
+layers:
+- conv:
+    repeat: 1
+    kernel: [3, 3]
+    stride: [1, 1]
+    padding: same
+    pad_mode: zero
+    dilation: [1, 1]
+    norm: {type: batch, momentum: 0.9, epsilon: 1.0e-05, scale: true}
+    activation: relu
+    init: glorot_uniform
+    frozen: false
+    bias_epochs: 0
+    filters: 16
+    groups: 1
+- conv:
+    repeat: 1
+    kernel: [3, 3]
+    stride: [1, 1]
+    padding: same
+    pad_mode: zero
+    dilation: [1, 1]
+    norm: {type: batch, momentum: 0.9, epsilon: 1.0e-05, scale: true}
+    activation: relu
+    init: glorot_uniform
+    frozen: false
+    bias_epochs: 0
+    filters: 32
+    groups: 1
+- pool:
+    repeat: 1
+    type: max
+    size: [2, 2]
+    padding: valid
+- conv:
+    repeat: 1
+    kernel: [3, 3]
+    stride: [1, 1]
+    padding: same
+    pad_mode: zero
+    dilation: [1, 1]
+    norm: {type: batch, momentum: 0.9, epsilon: 1.0e-05, scale: true}
+    activation: relu
+    init: glorot_uniform
+    frozen: false
+    bias_epochs: 0
+    filters: 64
+    groups: 1
+head:
+  pool: avg
+  dense: []
+  activation: relu
+  dropout: 0.1
+  outputs: 10
+  task: multiclass
+  output_activation: null
+  loss: null
+  bias: true
+  init: glorot_uniform
+  logit_scale: 1.0
+  expect: null
+expect: null
+data:
+  source: digits
+  validation: 0.1
+  test: 0.2
+  seed: 0
+  resize: stretch
+  columns: []
+  positive: null
+  skip_unreadable: false
+  normalize: null
+  augment:
+    flip: none
+    flip_targets: []
+    shift: 0
+    cutout: 0
+train:
+  epochs: 12
+  batch_size: 64
+  optimizer: {type: muon, momentum: 0.6, others: adam, bias_rate: null, output_rate: null}
+  learning_rate: 0.1
+  schedule: {type: linear, warmup: 0.0}
+  weight_decay: 0.0
+  label_smoothing: 0.1
+  patience: null
+  tensorboard: false
+  class_weights: none
+  start_from: null
+  freeze_body: false
+  test_time_augmentation: false
+  seed: 0
+  device: auto
+  devices: 1
+  precision: auto
