@@ -65,6 +65,8 @@ def test_the_readmes_commands(cli):
         assert (result := cli(*command)).status == 0, result.err
     (config,), (working,) = ([text for language, text in found if language == kind] for kind in ("yaml", "text"))
     assert working in cli("summary", write(config), "--explain").out
+    (comparison,) = (text for language, text in found if not language)
+    assert comparison in cli("compare", "small", "medium", "resnet20").out
 
 
 def test_the_tutorial(cli, monkeypatch, request):
