@@ -47,6 +47,8 @@ def export(
     is_int8 = format == "litert-int8"
     if max_loss is not None and not is_int8:
         raise InputError("--max-loss is for --format litert-int8; float exports have to match")
+    if out is not None and format != "savedmodel":
+        raise InputError(f"--out is for --format savedmodel; {format} goes into the run's folder")
     if keras.backend.backend() != "tensorflow":
         if is_int8 and isinstance(data, Dataset):
             raise InputError("calibrating int8 on a Dataset needs a process with KERAS_BACKEND=tensorflow")

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from builder.errors import InputError
 from builder.export.card import Card
 from builder.export.formats import FORMATS
 from builder.export.savedmodel import read_card
@@ -19,8 +18,6 @@ def destination(run: Run, format: str, card: Card, out: Path | None) -> tuple[Pa
     if format == "savedmodel":
         folder = serving_folder(run, out)
         return find_saved_model(folder, card), lambda draft: publish_saved_model(draft, folder, run)
-    if out is not None:
-        raise InputError(f"--out is for --format savedmodel; {format} goes into the run's folder")
     target = run.folder / "exports" / FORMATS[format].file
     return target if target.exists() else None, lambda draft: publish_file(draft, target)
 
