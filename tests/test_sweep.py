@@ -122,7 +122,7 @@ def test_each_gpu_gets_one_trial_at_a_time_and_a_killed_trial_fails_alone(cli, m
 def test_a_worker_resumes_and_fine_tunes_with_only_what_it_is_sent(digits_run):
     shutil.copytree(digits_run.folder, "parent")
     (trial,) = trials_of("models: digits\nset: {train: {epochs: 1, start_from: parent}}")
-    order, parent = order_for(trial), parent_files(trial.config.train.start_from)
+    order, parent = order_for(trial), parent_files(trial.config.train.parent_run)
     shutil.move("parent", "hidden")
     bring_home(trial, work(order, trial.dataset, parent), Path())
     assert trial.status == "finished"

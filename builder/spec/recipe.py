@@ -1,5 +1,6 @@
 """The `data` and `train` sections."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
@@ -165,6 +166,11 @@ class Train(Section):
         1, description="GPUs that share each batch."
     )
     precision: Annotated[Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"], AnyCase] = "auto"
+
+    @property
+    def parent_run(self) -> Path | None:
+        """Loading makes a run's folder absolute, and leaves the name of timm's weights as it is."""
+        return Path(self.start_from) if self.start_from and Path(self.start_from).is_absolute() else None
 
     @property
     def peak_rate(self) -> float:

@@ -52,12 +52,12 @@ def run_on_ray(
         needs = [_resources(trial, machines) for trial in trials]
         datasets = {id(trial.dataset): trial.dataset for trial in trials}
         sent = {key: ray.put(_in_memory(dataset)) for key, dataset in datasets.items()}
-        parents = {name: ray.put(parent_files(name)) for name in {trial.config.train.start_from for trial in trials}}
+        parents = {run: ray.put(parent_files(run)) for run in {trial.config.train.parent_run for trial in trials}}
         # A new process for each trial, as TensorFlow never gives memory back.
         task = ray.remote(max_calls=1, max_retries=RETRIES)(work)
         running = {}
         for trial, resources in zip(trials, needs, strict=True):
-            arguments = order_for(trial), sent[id(trial.dataset)], parents[trial.config.train.start_from]
+            arguments = order_for(trial), sent[id(trial.dataset)], parents[trial.config.train.parent_run]
             running[task.options(**resources).remote(*arguments)] = trial
         while running:
             (ended,), _ = ray.wait(list(running))

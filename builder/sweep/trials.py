@@ -85,7 +85,7 @@ def prepare_trials(study: Study, out: Path, progress: Progress) -> list[Trial]:
         if variant.dropped and not variant.may_fit:
             continue
         config = variant.config()
-        if (parent := Path(config.train.start_from or "")).is_absolute():
+        if parent := config.train.parent_run:
             Run.open(parent).require_trained()
         reading = f"{config.input} {config.task} {config.data.model_dump(exclude={'augment', 'normalize'})}"
         if reading not in datasets:

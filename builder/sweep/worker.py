@@ -41,8 +41,8 @@ def order_for(trial: Trial) -> Order:
     )
 
 
-def parent_files(start_from: str | None) -> Files:
-    return _packed(Path(start_from)) if start_from and Path(start_from).is_absolute() else {}
+def parent_files(folder: Path | None) -> Files:
+    return _packed(folder) if folder else {}
 
 
 def work(order: Order, dataset: Dataset, parent: Files) -> Result:

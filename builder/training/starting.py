@@ -1,7 +1,5 @@
 """What a training starts from: its normalisation and, for fine-tuning, a body that is already trained."""
 
-from pathlib import Path
-
 import keras
 import numpy as np
 
@@ -36,10 +34,10 @@ def _parent(config: Config) -> Run | None:
     source = config.train.start_from
     if source is None or source in ARCHITECTURES:
         return None
-    if not Path(source).is_absolute():
+    if not config.train.parent_run:
         message = f"'{source}' is not a run folder, or weights that we know; {suggest(source, ARCHITECTURES)}"
         raise config.error("train.start_from", message)
-    return Run.open(source)
+    return Run.open(config.train.parent_run)
 
 
 def _inherited_normalization(config: Config) -> Normalize:
