@@ -1,4 +1,4 @@
-"""Stopping weak trials early, by Optuna's median rule."""
+"""Stopping weak trials early, by Optuna's percentile rule."""
 
 import math
 from typing import Any
@@ -9,6 +9,9 @@ from builder.sweep.trials import Trial
 
 MILESTONES = (0.25, 0.5, 0.75)  # shares of the epochs, as trials may have different numbers of them
 TRIALS_BEFORE_PRUNING = 3
+# Until the learning rate has fallen, scores tell weak trials from good ones, but not good ones from the best.
+# The median would stop most of the best.
+PERCENT_KEPT = 75
 ENDS = {
     "finished": optuna.trial.TrialState.COMPLETE,
     "validated": optuna.trial.TrialState.COMPLETE,
@@ -21,7 +24,9 @@ class Judge:
 
     def __init__(self, prunes: bool, sampler: Any = None) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        pruner = optuna.pruners.MedianPruner(TRIALS_BEFORE_PRUNING) if prunes else optuna.pruners.NopPruner()
+        pruner: Any = optuna.pruners.NopPruner()
+        if prunes:
+            pruner = optuna.pruners.PercentilePruner(PERCENT_KEPT, TRIALS_BEFORE_PRUNING)
         self.study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
         self.twins: dict[Trial, Any] = {}  # Optuna's trial for each of ours that has not ended
         self._reported: dict[Trial, int] = {}
