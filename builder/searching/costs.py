@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 
 from builder.export.formats import open_export
@@ -70,7 +70,14 @@ class Scales:
 
     def use(self, costs: Costs) -> float:
         """The share of the tightest limit that is used."""
-        return max((costs[name] * MARGINS.get(name, 1) / most for name, most in self.budget.limits.items()), default=1)
+        return max(self._shares(costs), default=1)
+
+    def fullness(self, costs: Costs) -> float:
+        """How well all the limits together are used."""
+        return geometric_mean([share for share in self._shares(costs) if share] or [1])
+
+    def _shares(self, costs: Costs) -> list[float]:
+        return [costs[name] * MARGINS.get(name, 1) / most for name, most in self.budget.limits.items()]
 
     def _kernel_bytes(self, plan: Plan) -> int:
         return self.budget.value_bytes * sum(node.account.params for node in plan.layers if node.account.macs)

@@ -1,6 +1,7 @@
 """The next network to train: Optuna proposes, and the hand calculation rejects what does not suit the budget."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,10 +17,11 @@ from builder.spec.loading import Written
 from builder.sweep.pruning import Judge
 from builder.sweep.variants import obstacle
 
-RANDOM_TRIALS = 6  # before Optuna has anything to learn from
-DRAWS = 60  # for one proposal
+RANDOM_TRIALS = 8  # before Optuna has anything to learn from
+DRAWS = 150  # for one proposal
 MEASUREMENTS = 10  # for one proposal
 WELL_USED = 0.7  # of the budget. A network that leaves more of it unused is seldom the best
+SHORTLIST = 6  # of the draws that use the budget well
 DRAWS_FOR_SMALLEST = 200
 
 
@@ -28,6 +30,13 @@ class Candidate(NamedTuple):
     written: Written
     plan: Plan
     costs: Costs
+
+
+class _Draw(NamedTuple):
+    values: Values
+    plan: Plan
+    use: float
+    fullness: float
 
 
 class Proposer:
@@ -41,6 +50,8 @@ class Proposer:
             sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
         self.judge = Judge(prunes, sampler)
         self.tried: set[str] = set()
+        self.recipes: Counter[str] = Counter()  # how many each network was tried with
+        self.starts_like_model = trials_so_far == 0 and not self.is_random
         self.refusal = InputError("no candidate of this search can be trained")  # or the last one's own reason
         self.smallest = self._smallest()
 
@@ -58,36 +69,57 @@ class Proposer:
 
     def remember(self, plan: Plan) -> None:
         self.tried.add(_identity(plan))
+        self.recipes[_network(plan)] += 1
 
     def next(self) -> Candidate | None:
         """None once the space seems to have nothing new within the budget."""
         for _ in range(MEASUREMENTS):
-            found = self._best_of_draws()
+            found = self._like_model() or self._best_of_draws()
             if found is None:
                 return None
             values, plan = found
             self.remember(plan)
             costs = self.scales.measure(plan)
             if self.scales.use(costs) <= 1:
+                self.starts_like_model = False
                 return self.candidate(values, costs)
         return None
 
+    def _like_model(self) -> tuple[Values, Plan] | None:
+        """The model, made thinner until it fits, is the one to beat."""
+        if self.starts_like_model:
+            for values in self.space.like_model():
+                plan = self._new_plan(values)
+                if plan and self.scales.use(self.scales.guessed(plan)) <= 1:
+                    return values, plan
+        return None
+
     def _best_of_draws(self) -> tuple[Values, Plan] | None:
-        """The first that uses the budget well, or else the one that uses it best."""
-        fitting: list[tuple[float, Values, Plan]] = []
-        too_large: list[tuple[float, Values, Plan]] = []
+        """Of the first few that use the budget well, the one that uses it best."""
+        fitting: list[_Draw] = []
+        too_large: list[_Draw] = []
+        shortlist: list[_Draw] = []
         for values in self._draws(DRAWS):
-            plan = self._plan(values)
-            if plan is None or _identity(plan) in self.tried:
+            plan = self._new_plan(values)
+            if plan is None:
                 continue
-            use = self.scales.use(self.scales.guessed(plan))
-            if use <= 1 and (use >= WELL_USED or self.is_random):
+            costs = self.scales.guessed(plan)
+            draw = _Draw(values, plan, self.scales.use(costs), self.scales.fullness(costs))
+            if draw.use > 1:
+                too_large.append(draw)
+                continue
+            if self.is_random:
                 return values, plan
-            (fitting if use <= 1 else too_large).append((use, values, plan))
+            fitting.append(draw)
+            if draw.use >= WELL_USED:
+                shortlist.append(draw)
+            if len(shortlist) == SHORTLIST:
+                break
         if fitting:
-            return max(fitting, key=lambda each: each[0])[1:]
-        for _, values, _ in sorted(too_large, key=lambda each: each[0]):
-            if shrunk := self._shrunk(values):
+            best = max(shortlist or fitting, key=lambda draw: draw.fullness)
+            return best.values, best.plan
+        for draw in sorted(too_large, key=lambda draw: draw.use):
+            if shrunk := self._shrunk(draw.values):
                 return shrunk
         return None
 
@@ -102,12 +134,18 @@ class Proposer:
         names = [name for name, value in values.items() if not isinstance(value, float) or name == "input"]
         for name in self.random.sample(names, len(names)):
             values = values | {name: self.smallest[name]}
-            plan = self._plan(values)
-            if plan is None or _identity(plan) in self.tried:
+            plan = self._new_plan(values)
+            if plan is None:
                 continue
             if self.scales.use(self.scales.guessed(plan)) <= 1:
                 return values, plan
         return None
+
+    def _new_plan(self, values: Values) -> Plan | None:
+        plan = self._plan(values)
+        if plan is None or _identity(plan) in self.tried or self.recipes[_network(plan)] >= self.space.most_recipes:
+            return None
+        return plan
 
     def _plan(self, values: Values) -> Plan | None:
         try:
@@ -142,3 +180,7 @@ class Proposer:
 
 def _identity(plan: Plan) -> str:
     return plan.config.model_dump_json(exclude={"name"})
+
+
+def _network(plan: Plan) -> str:
+    return plan.config.model_dump_json(exclude={"name", "train"})

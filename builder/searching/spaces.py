@@ -2,15 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, TypeAlias
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from builder.plan import Plan, plan_written
+from builder.plan import Node, Plan, plan_written
 from builder.plan.outline import depth
 from builder.spec.fine_tuning import for_fine_tuning, for_task
+from builder.spec.layers import Conv
 from builder.spec.loading import MULTIPLIERS, Written
 from builder.spec.overrides import Change, changed
 from builder.spec.places import Items, Text, plain
@@ -23,12 +25,17 @@ NARROWEST = 4
 LEAST_SIDE = 24  # an input is not shrunk below it
 KINDS = ("plain", "separable", "residual")
 MOST_EPOCHS_FACTOR = 3
-# Training time in MACs, fitted to CPUs: each value of a map costs this many, and a depthwise MAC this many.
-MACS_FOR_A_VALUE, MACS_FOR_A_DEPTHWISE = 200, 10
+MOST_RATES_FOR_A_NETWORK = 2  # or the sampler would spend its trials on the first good network
+# Training time in plain MACs for one image, fitted to the steps of 37 small networks on a CPU.
+MACS_FOR_A_LAYER = 600_000
+MACS_FOR_A_VALUE = 50  # of a layer's output
+DEPTHWISE_FACTOR = 15
+STRIDED_FACTOR = 3
 
 
 class SearchSpace(ABC):
     distributions: dict[str, BaseDistribution]
+    most_recipes = math.inf  # that are tried with one network
 
     def __init__(self, space: Space) -> None:
         ((name, document),) = space.models
@@ -50,6 +57,10 @@ class SearchSpace(ABC):
         """Values that are likely to cost least."""
         for end in (0, -1):
             yield {name: _ends(distribution)[end] for name, distribution in self.distributions.items()}
+
+    def like_model(self) -> Iterator[Values]:
+        """Values that are worth trying first, from the largest network down."""
+        yield from ()
 
     def shown(self, values: Values) -> Values:
         return values
@@ -108,9 +119,11 @@ class Architectures(SearchSpace):
         self.varies_layers = config.train.start_from is None
         if not self.varies_layers:
             return
+        self.most_recipes = MOST_RATES_FOR_A_NETWORK
         maps = [node.output for node in self.base.layers if len(node.output) == 3 and node.account.macs]
         halvings = round(math.log2(side / min(maps[-1][:2]))) if maps else 2
         most_stages = max(1, min(halvings + 1, int(math.log2(side))))
+        self.own_stages = max(1, min(halvings, most_stages))
         first_width = max(maps[0][2] if maps else 16, NARROWEST)
         deepest = max(3, math.ceil(depth(self.base) / most_stages))
         self.distributions |= {
@@ -167,6 +180,35 @@ class Architectures(SearchSpace):
             for stages, block in product(_ends(self.distributions["stages"]), KINDS[:2]):
                 yield least | {"stages": stages} | {name: block for name in least if name.startswith("block")}
 
+    def like_model(self) -> Iterator[Values]:
+        """The model's own shape, as far as stages can have it, at each width."""
+        values: Values = {"learning rate": self.base.config.train.peak_rate, "input": 1}
+        if not self.varies_layers:
+            yield values
+            return
+        types = Counter(node.type for node in self.base.layers)
+        block = "plain"
+        if types["depthwise"]:
+            block = "separable"
+        elif types["add"]:
+            block = "residual"
+        _, deepest = _ends(self.distributions["depth 1"])
+        own = {
+            "depth": max(1, min(round(types["conv"] / self.own_stages), deepest)),
+            "block": block,
+            "downsampling": "pool" if types["pool"] else "stride",
+            "widening": 2,
+            "head": "as given",
+        }
+        values |= {"stages": self.own_stages, "first kernel": 3, "kernel": 3}
+        for name in self.distributions:
+            choice = name.partition(" ")[0]
+            if choice in own:
+                values[name] = own[choice]
+        narrowest, widest = _ends(self.distributions["width"])
+        for width in range(widest - 1, narrowest - 1, -1):  # the widest is twice the model's
+            yield values | {"width": width}
+
     def shown(self, values: Values) -> Values:
         """Without those of stages that it does not have."""
         used = {name: value for name, value in values.items() if not _is_unused(name, values)}
@@ -174,8 +216,20 @@ class Architectures(SearchSpace):
 
 
 def training_cost(plan: Plan) -> int:
-    macs = sum(node.account.macs * (MACS_FOR_A_DEPTHWISE if node.type == "depthwise" else 1) for node in plan.layers)
-    return macs + MACS_FOR_A_VALUE * sum(math.prod(node.output) for node in plan.layers)
+    cost = 0
+    for node in plan.layers:
+        cost += MACS_FOR_A_LAYER + MACS_FOR_A_VALUE * math.prod(node.output)
+        cost += _slowness(node) * node.account.macs
+    return cost
+
+
+def _slowness(node: Node) -> int:
+    """How many plain MACs take as long as one of this layer's."""
+    if node.type == "depthwise":
+        return DEPTHWISE_FACTOR
+    if isinstance(node.operation, Conv) and node.operation.stride != (1, 1):
+        return STRIDED_FACTOR
+    return 1
 
 
 def _is_unused(name: str, values: Values) -> bool:
