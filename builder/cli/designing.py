@@ -70,9 +70,9 @@ def summary(
     from builder.report.summary import explanation_text, summary_data, summary_text
 
     plan = builder.load(model, settings or ())
-    data = summary_data(plan)
+    data, text = {}, ""
     if as_json:
-        text = ""
+        data = summary_data(plan)
     elif explain:
         text = explanation_text(plan, width())
     else:

@@ -7,13 +7,11 @@ from typing import Annotated
 import typer
 
 import builder
-from builder.cli.options import AsJson, Source, Trained, Verbose
+from builder.cli.options import AsCsv, AsJson, Source, Trained, Verbose, require_one_form
 from builder.cli.terminal import print_json
-from builder.errors import InputError
 from builder.report.display import Display, complain
 
 commands = typer.Typer()
-AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Picture = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Also draw them, as .png or .svg.")]
 
 
@@ -48,8 +46,7 @@ def similar(
 
 
 def _require_usable(out: Path | None, as_csv: bool, as_json: bool) -> None:
-    if as_csv and as_json:
-        raise InputError("--csv and --json are two forms of one output; choose one")
+    require_one_form(as_csv, as_json)
     if out:
         from builder.report.figures import require_picture_name
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import builder
-from builder.cli.options import AsJson, Settings
+from builder.cli.options import AsJson, Settings, require_one_form
 from builder.cli.terminal import print_json, width
 from builder.errors import InputError
 from builder.report.display import Display, complain
@@ -22,8 +22,7 @@ def data(
     as_json: AsJson = False,
 ) -> None:
     """Show how a source is read and split, before any training."""
-    if as_csv and as_json:
-        raise InputError("--csv and --json are two forms of one output; choose one")
+    require_one_form(as_csv, as_json)
     for setting in settings or ():
         if not setting.strip().startswith(("data", "head.task", "input")):
             raise InputError(f"--set {setting}: reading data takes only data.*, head.task and input")

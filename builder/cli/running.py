@@ -10,7 +10,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import builder
-from builder.cli.options import AsJson, Model, RunFolder, Settings, Source, Trained, TrainedOrExport, Verbose
+from builder.cli.options import (
+    AsCsv,
+    AsJson,
+    Model,
+    RunFolder,
+    RunsHome,
+    Settings,
+    Source,
+    Trained,
+    TrainedOrExport,
+    Verbose,
+    require_one_form,
+)
 from builder.cli.terminal import interruptible, print_json, width
 from builder.errors import InputError
 from builder.report.display import Display
@@ -26,7 +38,7 @@ commands = typer.Typer()
 def train(
     model: Model,
     data: Source = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs/ and saved_models/ go.")] = Path(),
+    out: RunsHome = Path(),
     start: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Fine-tune a run, a trained zoo model or a Keras file.")
     ] = None,
@@ -60,7 +72,7 @@ def decide(
         str | None, typer.Option(metavar="SHARE", help="Accept this share of your classes, and refuse the unfamiliar.")
     ] = None,
     data: Source = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs/ and saved_models/ go.")] = Path(),
+    out: RunsHome = Path(),
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -104,15 +116,14 @@ def predict(
     model: TrainedOrExport,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Image files or folders.")],
     top: Annotated[int, typer.Option(min=1, metavar="K", help="Show this many of the likeliest classes.")] = 1,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_csv: AsCsv = False,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Label image files."""
     from builder.report import predictions
 
-    if as_csv and as_json:
-        raise InputError("--csv and --json are two forms of one output; choose one")
+    require_one_form(as_csv, as_json)
     unreadable: list[str] = []
 
     def readable() -> Iterator[predictions.Result]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import builder
-from builder.cli.options import AsJson, Model, Settings, Source, Verbose
+from builder.cli.options import AsJson, Cluster, Model, Settings, Source, SweepsHome, Verbose
 from builder.cli.terminal import interruptible, print_json, width
 from builder.errors import CheckError, InputError
 from builder.report.display import Display, complain
@@ -22,9 +22,9 @@ commands = typer.Typer()
 def sweep(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A sweep's YAML file.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the variants and their cost; train none.")] = False,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Ray cluster.")] = None,
+    ray: Cluster = None,
     data: Source = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs/, saved_models/ and sweeps/ go.")] = Path(),
+    out: SweepsHome = Path(),
     settings: Settings = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -64,9 +64,9 @@ def search(
     ] = None,
     trials: Annotated[int | None, typer.Option(metavar="N", help="How many candidates to train.")] = None,
     minutes: Annotated[float | None, typer.Option(metavar="M", help="How long to take, in place of --trials.")] = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Ray cluster.")] = None,
+    ray: Cluster = None,
     data: Source = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs/, saved_models/ and sweeps/ go.")] = Path(),
+    out: SweepsHome = Path(),
     settings: Settings = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
