@@ -5,7 +5,7 @@ from collections.abc import Callable
 import keras
 import numpy as np
 
-from builder.data.dataset import Images
+from builder.data.dataset import Images, filled_up
 from builder.model.network import EAGER_BATCH, build_model, features_of
 from builder.model.pretrained import load_timm_weights
 from builder.model.stored import copy_weights, load_model
@@ -57,8 +57,7 @@ def quick_predictor(run: Run, model: keras.Model | None = None) -> Predictor:
             fast = CpuAssembler().model(plan, run.record.data.normalize)
             copy_weights(ready, fast, [node.name for node in plan.layers if node.account.params])
             fast_answer = _answering(run, fast)
-        # Every batch is filled up, so that only one shape is ever compiled.
-        filled = np.resize(images, (max(stock.batch_size, len(images), EAGER_BATCH), *images.shape[1:]))
+        filled = filled_up(images, max(stock.batch_size, EAGER_BATCH))
         return {name: values[: len(images)] for name, values in fast_answer(filled).items()}
 
     return run.predictor(answer)

@@ -27,6 +27,11 @@ def digest(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
 
 
+def filled_up(images: Images, count: int) -> Images:
+    """Repeated until there are at least this many, so that a model is compiled for only one shape."""
+    return np.resize(images, (max(count, len(images)), *images.shape[1:]))
+
+
 def joined(groups: Rows, first: Rows, second: Rows) -> Rows:
     """The groups, merged wherever a row of `first` and its row of `second` belong together."""
     leaders = list(range(int(groups.max(initial=0)) + 1))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from builder.data.dataset import Array, Split
+from builder.data.dataset import Array, Split, filled_up
 from builder.model.network import EAGER_BATCH, result_of
 from builder.plan import Node, Plan
 from builder.spec.layers import Activation, BatchNorm, Conv, Depthwise
@@ -89,8 +89,7 @@ def _ranges(model: keras.Model, nodes: list[Node], images: Split) -> dict[Node, 
     sizes = [keras.ops.max(keras.ops.abs(each), axis=tuple(range(len(each.shape) - 1))) for each in maps]
     probe = keras.Model(model.input, sizes)
     found = [
-        keras.tree.flatten(probe(np.resize(batch, (max(len(batch), EAGER_BATCH), *batch.shape[1:])).astype(np.float32)))
-        for batch in images.batches(16)
+        keras.tree.flatten(probe(filled_up(batch, EAGER_BATCH).astype(np.float32))) for batch in images.batches(16)
     ]
     return {node: np.max([batch[index] for batch in found], axis=0) for index, node in enumerate(nodes)}
 

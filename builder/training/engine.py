@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from builder.data.augment import FLIP, POSITION, augmented, mixed, partners
-from builder.data.dataset import Array, Split
+from builder.data.dataset import Array, Split, filled_up
 from builder.model.initializers import seeded
 from builder.model.network import OUTPUT_LAYER, Tensor, features_of
 from builder.plan import Plan
@@ -115,8 +115,7 @@ class Engine:
 
     def logits(self, state: State, split: Split, batch_size: int) -> Array:
         results = [
-            # The last batch is filled up, so that only one shape is ever compiled.
-            self._logits(state.weights, state.others, np.resize(images, (batch_size, *images.shape[1:])))
+            self._logits(state.weights, state.others, filled_up(images, batch_size))
             for images in split.batches(batch_size)
         ]
         return np.concatenate([ops.convert_to_numpy(result) for result in results])[: len(split)]

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from builder.data.cache import remembered
-from builder.data.dataset import Array, Images, Split
+from builder.data.dataset import Array, Images, Split, filled_up
 from builder.model.network import EAGER_BATCH, Tensor, features_of
 from builder.model.pretrained import load_timm_weights
 from builder.model.stored import copy_weights
@@ -48,8 +48,7 @@ class Extractor:
         return remembered(f"features {self._identity} {pixels.hexdigest()}", lambda: self._computed(split, progress))
 
     def of_batch(self, images: Images) -> Array:
-        # Every batch is filled up, so that only one shape is ever compiled.
-        filled = np.resize(images, (self.batch_size, *images.shape[1:]))
+        filled = filled_up(images, self.batch_size)
         return np.asarray(ops.convert_to_numpy(self._forward(*self._tensors, filled))[: len(images)])
 
     def _computed(self, split: Split, progress: Progress) -> Array:
