@@ -176,10 +176,8 @@ class _Search:
     def _trial(self, candidate: Candidate, name: str, seed: int) -> Trial:
         plan, dataset, parent = self.preparer.planned(candidate.plan.config.model_copy(update={"name": name}))
         trial = Trial(plan.config.with_train(seed=seed), dataset, parent=parent, is_tested=False)
-        trial.find_run(stored_runs(self.out, name))
+        trial.take_over(stored_runs(self.out, name))
         trial.is_validated = len(trial.history) >= trial.epochs
-        if trial.run and trial.run.record.status == "failed":
-            trial.error = f"{trial.run.folder} diverged, and would again"
         return trial
 
     def _recall(self, stored: dict[str, Any]) -> None:

@@ -73,7 +73,13 @@ class Trial:
         (folder / "logs").mkdir(exist_ok=True)
         return folder / "logs" / f"{self.config.name},seed={self.config.train.seed}.log"
 
-    def find_run(self, runs: Iterable[Run]) -> None:
+    def take_over(self, runs: Iterable[Run]) -> None:
+        """Goes on from what was trained before this sweep."""
+        self._find_run(runs)
+        if self.run and self.run.record.status == "failed":
+            self.error = f"{self.run.folder} diverged, and would again"
+
+    def _find_run(self, runs: Iterable[Run]) -> None:
         """A run of exactly this config, on exactly these images: a finished one if there is any."""
         self.run = None
         for run in filter(self._is_own, runs):
@@ -89,7 +95,7 @@ class Trial:
 
     def look_again(self, out: Path) -> None:
         """Once a worker has been at it."""
-        self.find_run(stored_runs(out, self.run.folder.parent.name if self.run else self.config.name))
+        self._find_run(stored_runs(out, self.run.folder.parent.name if self.run else self.config.name))
 
     def _is_own(self, run: Run) -> bool:
         return (
@@ -193,7 +199,5 @@ def prepare_trials(study: Study, out: Path, progress: Progress) -> list[Trial]:
     for run in (run for name in names for run in stored_runs(out, name)):
         runs[recipe_of(run.config)].append(run)
     for trial in trials:
-        trial.find_run(runs[recipe_of(trial.config)])
-        if trial.run and trial.run.record.status == "failed":
-            trial.error = f"{trial.run.folder} diverged, and would again"
+        trial.take_over(runs[recipe_of(trial.config)])
     return trials
