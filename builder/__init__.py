@@ -379,12 +379,13 @@ def run_sweep(
     A file with a `search` section is searched.
     """
     import zoo
+    from builder.sweep.variants import study_of
 
     _require_known(options, Options)
     space = zoo.space(file, options.get("set", ()), data=data)
     if space.sweep.search:
         return _searched(space, out, ray, options)
-    study = zoo.study(file, options.get("set", ()), data=data)
+    study = study_of(space, str(file))
     with _working(options, needs_keras=False) as progress:
         from builder.sweep import running
 

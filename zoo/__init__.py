@@ -140,9 +140,9 @@ def summary(model: str | Path, settings: Settings = ()) -> dict[str, Any]:
 
 def study(file: str | Path, settings: Settings = (), *, data: str | Path | None = None) -> "Study":
     """The variants of a sweep file, or of a shipped one such as `sweeps/kernel-or-depth`."""
-    from builder.sweep.variants import load_study
+    from builder.sweep.variants import study_of
 
-    return load_study(_sweep_file(file), settings, data=data, catalogue=known_names())
+    return study_of(space(file, settings, data=data), str(file))
 
 
 def space(file: str | Path, settings: Settings = (), *, data: str | Path | None = None) -> "Space":

@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from builder.errors import CheckError
@@ -17,9 +16,9 @@ from builder.spec import Config, ConfigError
 from builder.spec.config import LONGEST_NAME
 from builder.spec.fine_tuning import for_task
 from builder.spec.loading import MULTIPLIERS, Written
-from builder.spec.overrides import NO_NAMES, Catalogue, Change, Settings, changed
+from builder.spec.overrides import Change, changed
 from builder.spec.places import Items, Table
-from builder.spec.sweep import Space, load_space, value_text
+from builder.spec.sweep import Space, value_text
 from builder.sweep.parts import KnownParts
 from builder.training.readiness import require_trainable
 
@@ -105,13 +104,10 @@ class Study:
         }
 
 
-def load_study(
-    path: Path | str, settings: Settings = (), *, data: Path | str | None = None, catalogue: Catalogue = NO_NAMES
-) -> Study:
+def study_of(space: Space, file: str) -> Study:
     """A wrong value is an error. A combination that does not fit, or costs too much, is dropped with the reason."""
-    space = load_space(Path(path), settings, data, catalogue)
     if space.sweep.search:
-        raise ConfigError(f"{path}: search: chooses its variants as it goes, so there are none to list beforehand")
+        raise ConfigError(f"{file}: search: chooses its variants as it goes, so there are none to list beforehand")
     sweep, variants = space.sweep, list(_variants(space))
     invalid: list[list[str]] = []
     firsts: dict[object, Variant] = {}
@@ -120,7 +116,7 @@ def load_study(
         try:
             first = firsts.setdefault(_calculate(variant, parts, replanner), variant)
             if first is not variant:
-                raise _sameness(first, variant, str(path))
+                raise _sameness(first, variant, file)
         except ConfigError as error:
             invalid.append(error.problems)
             if len(invalid) == MOST_INVALID:
