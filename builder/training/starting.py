@@ -43,28 +43,24 @@ def parent_run(plan: Plan) -> Run | None:
     return fitting_parent(plan)
 
 
-def load_body(model: keras.Model, plan: Plan) -> None:
+def load_start(model: keras.Model, plan: Plan, classes: tuple[str, ...]) -> bool:
+    """Takes the starting body. It says whether it took the head too, as one that answers the same question."""
     if plan.config.train.starts_from_keras:
-        return keras_file.load_starting_weights(model, plan)
+        keras_file.load_starting_weights(model, plan)
+        return False
     parent = parent_run(plan)
     if parent is None:
-        return load_timm_weights(model, plan, str(plan.config.train.start_from))
+        load_timm_weights(model, plan, str(plan.config.train.start_from))
+        return False
     earlier = make_plan(parent.config)
     trained = load_model(earlier, parent.record.data.normalize, parent.model_file)
     # By their order, as either may have named its layers. Ours may be cut short.
     for our_name, their_name in zip(_weighted_body(plan), _weighted_body(earlier), strict=False):
         copy_layer(trained.get_layer(their_name), model.get_layer(our_name))
-
-
-def load_head(model: keras.Model, plan: Plan, classes: tuple[str, ...]) -> bool:
-    """Takes the head of the run that the training starts from, if that answers the same question in the same way."""
-    parent = parent_of(plan.config)
-    if parent is None or not plan.config.train.keep_head or not has_same_classes(parent, plan.config, classes):
+    if not plan.config.train.keep_head or not has_same_classes(parent, plan.config, classes):
         return False
-    earlier = make_plan(parent.config)
     if _head_facts(earlier) != _head_facts(plan):
         return False
-    trained = load_model(earlier, parent.record.data.normalize, parent.model_file)
     for ours, theirs in zip(_weighted_head(plan), _weighted_head(earlier), strict=True):
         copy_layer(trained.get_layer(theirs.name), model.get_layer(ours.name))
     return True

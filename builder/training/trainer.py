@@ -34,7 +34,7 @@ from builder.training.growth import Growth
 from builder.training.head import GENTLE_PENALTY, SCARCE, HeadFit, folds_of
 from builder.training.hooks import Hook
 from builder.training.schedules import Length, rate_factors
-from builder.training.starting import load_body, load_head
+from builder.training.starting import load_start
 
 WHITENING_PIXELS = 5_000 * 32 * 32
 TRAINING_IMAGES_SCORED = 200, 1_000  # the least and the most; between them, a tenth
@@ -77,8 +77,8 @@ class Trainer:
         """Sets the weights that come from the data or from another model. A checkpoint makes this needless."""
         self.objective.start(self.output_layer)
         if self.recipe.start_from:
-            load_body(self.model, self.plan)
-            if load_head(self.model, self.plan, self.dataset.classes):
+            has_kept_head = load_start(self.model, self.plan, self.dataset.classes)
+            if has_kept_head:
                 self.objective.adopt(self.output_layer)
                 self.progress.note("The starting run has the same classes, so its head is kept")
             return
@@ -122,6 +122,7 @@ class Trainer:
         """
         dataset, is_head_best = self.dataset, checkpoint.best_epoch <= self.head_epochs
         is_refitted = is_head_best and len(dataset.known) <= SCARCE
+        is_calibrated = self.recipe.calibrate and isinstance(self.plan.last.operation, Dense)
         if is_refitted:
             self._set_head(*self._head_fit.layer(np.arange(len(dataset.known))))
             held_out, logits = dataset.known, self._head_fit.out_of_fold
@@ -129,11 +130,11 @@ class Trainer:
             kernel, bias = self._head_fit.layer(np.arange(len(dataset.train)))
             self._set_head(kernel, bias)
             held_out, logits = dataset.validation, self._head_fit.features[len(dataset.train) :] @ kernel + bias
-        else:
+        elif is_calibrated:
             held_out = dataset.validation
             logits = self.engine.logits(checkpoint.best, held_out, self.validation_batch_size)
         factor = 1.0
-        if self.recipe.calibrate and isinstance(self.plan.last.operation, Dense):
+        if is_calibrated:
             factor = self.objective.calibration(logits, held_out.targets)
             for weight in self.output_layer.weights:
                 weight.assign(weight.numpy() * np.float32(factor))
