@@ -35,6 +35,7 @@ class NetworkTab:
         self.zoo = zoo
         self.plan: Plan | None = None
         self.pinned: Plan | None = None
+        self.pinned_scale: Scale | None = None  # at which it is drawn now
         self.picked: str | None = None
         with ui.element().classes("bar"):
             button("Pin this model", lambda: self.pin(self.plan))
@@ -71,6 +72,7 @@ class NetworkTab:
 
     def pin(self, plan: Plan | None) -> None:
         self.pinned, self.unpin.visible = plan, plan is not None
+        self.pinned_scale, self.pinned_drawing.content = None, ""
         if plan is None:
             self.choice.value = None
         self.pinned_table.content = self._table(plan, is_pinned=True) if plan else ""
@@ -86,9 +88,9 @@ class NetworkTab:
         both = [self.plan, *([self.pinned] if self.pinned else [])]
         scale = Scale.of([plan for plan in both if not folds(plan)] or both)
         self.drawing.content = self._drawing(self.plan, self.plan.config.name, scale, self.picked)
-        self.pinned_drawing.content = (
-            self._drawing(self.pinned, f"{self.pinned.config.name} (pinned)", scale, None) if self.pinned else ""
-        )
+        if self.pinned and scale != self.pinned_scale:
+            self.pinned_scale = scale
+            self.pinned_drawing.content = self._drawing(self.pinned, f"{self.pinned.config.name} (pinned)", scale, None)
         picked = next((node for node in self.plan.layers if node.name == self.picked), None)
         self.working.content = _working(picked) if picked else ""
 
