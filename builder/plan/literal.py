@@ -32,9 +32,11 @@ def _channels_first(plan: Plan) -> Iterator[str]:
 
 def _second_activations(plan: Plan) -> Iterator[str]:
     for node in plan.layers:
+        if node.in_head or node.type not in ("activation", "norm"):
+            continue
         is_layer = isinstance(node.operation, Activation)
         activation = node.operation.type if isinstance(node.operation, Activation) else node.activation
-        if activation == "none" or node.in_head or not (is_layer or node.type == "norm"):
+        if activation == "none":
             continue
         earlier, is_harmless = node.inputs[0], is_layer and activation == "relu"  # a second ReLU changes nothing
         while earlier.activation == "none" and earlier.type in ("norm", "pool", "dropout"):

@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from builder.errors import suggest
@@ -115,6 +116,11 @@ def _planned_size(layers: Iterable[AnyLayer]) -> int:
     return total
 
 
+@lru_cache(maxsize=1024)  # a sweep asks for the same few names again and again
+def _with_helpers(name: str, activation: str) -> frozenset[str]:
+    return frozenset([name, *(f"{name}_{helper}" for helper in (activation, *HELPERS))])
+
+
 class _Planner:
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -200,7 +206,7 @@ class _Planner:
             self.numbers[wanted or kind] += 1
             number = self.numbers[wanted or kind]
             name = f"{kind}{number}" if wanted is None else wanted if number == 1 else f"{wanted}_{number}"
-            names = {name, *(f"{name}_{helper}" for helper in (activation, *HELPERS))}
+            names = _with_helpers(name, activation)
             if self.taken.isdisjoint(names):
                 self.taken |= names
                 return name
