@@ -19,6 +19,13 @@ from builder.searching.spaces import Architectures, training_cost
 from builder.spec.budget import Budget
 
 
+def proposer_for(model, budget):
+    space = zoo.search_space(model, {"budget": budget, "search": {"trials": 1}})
+    candidates = Architectures(space)
+    candidates.outputs = 10
+    return Proposer(candidates, Scales(space.sweep.budget, ()), space.sweep.search, True, 0)
+
+
 @pytest.mark.quick
 def test_budgets_are_read_in_their_units():
     budget = Budget(params="1.5k", macs="2,000,000", memory="64 KiB", bytes="0.1MB", latency="500us")
@@ -44,19 +51,36 @@ def test_peak_memory_counts_what_a_shortcut_keeps_alive():
     ],
 )
 def test_every_proposal_is_new_within_the_budget_and_by_the_design_rules(model, budget):
-    space = zoo.search_space(model, {"budget": budget, "search": {"trials": 1}})
-    candidates, scales = Architectures(space), Scales(space.sweep.budget, ())
-    candidates.outputs = 10
-    proposer = Proposer(candidates, scales, space.sweep.search, True, 0)
+    proposer = proposer_for(model, budget)
+    candidates = proposer.space
     plans = [proposer.next().plan for _ in range(5)]
     assert len({plan.config.model_dump_json() for plan in plans}) == 5
     base = candidates.base.config.train.epochs.at_least * training_cost(candidates.base)
     for plan in plans:
         costs = {"params": plan.params, "macs": plan.macs, "memory": plan.peak_activations}
-        assert all(costs[name] <= most for name, most in space.sweep.budget.limits.items())
+        assert all(costs[name] <= most for name, most in Budget(**budget).limits.items())
         assert plan.config.allow == ()
         assert all(node.output[-1].bit_count() == 1 for node in plan.layers if node.type == "conv")
         assert plan.config.train.epochs.at_least * training_cost(plan) <= base
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("budget", "filters"), [({}, [32, 32, 64, 64, 128, 128]), ({"params": "100k"}, [16, 16, 32, 32, 64, 64])]
+)
+def test_the_first_candidate_is_the_model_made_thinner_until_it_fits(budget, filters):
+    plan = proposer_for("small", budget).next().plan
+    assert [node.output[-1] for node in plan.layers if node.type == "conv"] == filters
+    assert [node.type for node in plan.layers] == [node.type for node in zoo.plan("small").layers]
+
+
+@pytest.mark.quick
+def test_one_network_is_tried_with_two_learning_rates_at_most():
+    proposer = proposer_for("small", {"params": "100k"})
+    values = proposer.next().values
+    proposer._draws = lambda _: [values | {"learning rate": rate} for rate in (0.06, 0.07, 0.08)]
+    assert proposer.next().values["learning rate"] == 0.06
+    assert proposer.next() is None
 
 
 @pytest.mark.parametrize(
