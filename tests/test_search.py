@@ -1,6 +1,7 @@
 """Searching within a budget, and timing networks that are not trained."""
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -14,16 +15,30 @@ import zoo
 from builder.plan import make_plan
 from builder.runs.run import Run
 from builder.searching.costs import Scales
+from builder.searching.equal_time import equal_time_settings, training_cost
 from builder.searching.proposing import Proposer
-from builder.searching.spaces import Architectures, training_cost
+from builder.searching.spaces import Architectures
 from builder.spec.budget import Budget
 
 
 def proposer_for(model, budget):
     space = zoo.search_space(model, {"budget": budget, "search": {"trials": 1}})
     candidates = Architectures(space)
-    candidates.outputs = 10
+    candidates.outputs, candidates.training_images = 10, 45_000
     return Proposer(candidates, Scales(space.sweep.budget, ()), space.sweep.search, True, 0)
+
+
+def whole_training_cost(plan):
+    config = plan.config
+    costs = []
+    for share in config.train.grow.sizes:
+        side = math.ceil(config.input[0] * share)
+        costs.append(training_cost(make_plan(config.model_copy(update={"input": (side, side, config.input[2])}))))
+    return config.train.epochs.at_least * sum(costs) / len(costs)
+
+
+def changes(values, others):
+    return sum(values[name] != others[name] for name in values)
 
 
 @pytest.mark.quick
@@ -52,16 +67,14 @@ def test_peak_memory_counts_what_a_shortcut_keeps_alive():
 )
 def test_every_proposal_is_new_within_the_budget_and_by_the_design_rules(model, budget):
     proposer = proposer_for(model, budget)
-    candidates = proposer.space
     plans = [proposer.next().plan for _ in range(5)]
     assert len({plan.config.model_dump_json() for plan in plans}) == 5
-    base = candidates.base.config.train.epochs.at_least * training_cost(candidates.base)
     for plan in plans:
         costs = {"params": plan.params, "macs": plan.macs, "memory": plan.peak_activations}
         assert all(costs[name] <= most for name, most in Budget(**budget).limits.items())
         assert plan.config.allow == ()
         assert all(node.output[-1].bit_count() == 1 for node in plan.layers if node.type == "conv")
-        assert plan.config.train.epochs.at_least * training_cost(plan) <= base
+        assert whole_training_cost(plan) <= whole_training_cost(proposer.space.base)
 
 
 @pytest.mark.quick
@@ -75,9 +88,38 @@ def test_the_first_candidate_is_the_model_made_thinner_until_it_fits(budget, fil
 
 
 @pytest.mark.quick
+def test_a_search_opens_near_the_model_and_goes_on_near_its_leaders():
+    proposer = proposer_for("small", {"params": "100k"})
+    own = proposer_for("small", {}).next().values
+    opening = [proposer.next() for _ in range(8)]
+    assert all(changes(candidate.values, own) <= 2 for candidate in opening)
+    assert len({(candidate.plan.params, candidate.plan.macs) for candidate in opening[1:]}) == 7
+    assert all(candidate.plan.params > 80_000 for candidate in opening[1:])
+
+    for score, candidate in enumerate(opening):
+        proposer.judge.study.tell(proposer.twin(candidate.values), score)
+    later = [proposer.next().values for _ in range(6)]
+    distances = [min(changes(values, leader.values) for leader in opening[-2:]) for values in later]
+    assert [distance <= 2 for distance in distances] == [True, False, True, True, False, True]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("images", "epochs", "grow"), [(45_000, 4, {"sizes": [0.75, 0.75, 1], "min_images": 10_000}), (9_000, 3, None)]
+)
+def test_smaller_images_pay_for_a_last_epoch_only_where_they_are_used(images, epochs, grow):
+    model = zoo.plan("small")
+    a_little_dearer = zoo.plan("small", {"layers.0.conv.kernel": 4})
+    assert equal_time_settings(model, model, images) == {"train.epochs": {"at_least": 4, "min_steps": 700}}
+    settings = equal_time_settings(model, a_little_dearer, images)
+    assert (settings["train.epochs"]["at_least"], settings.get("train.grow")) == (epochs, grow)
+
+
+@pytest.mark.quick
 def test_one_network_is_tried_with_two_learning_rates_at_most():
     proposer = proposer_for("small", {"params": "100k"})
     values = proposer.next().values
+    proposer.turn = 9  # past the opening
     proposer._draws = lambda _: [values | {"learning rate": rate} for rate in (0.06, 0.07, 0.08)]
     assert proposer.next().values["learning rate"] == 0.06
     assert proposer.next() is None

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from builder.export.formats import open_export
 from builder.export.latency import timings
 from builder.plan import Plan
-from builder.searching.spaces import training_cost
+from builder.searching.equal_time import training_cost
 from builder.spec.budget import MEASURED, Budget
 from builder.startup import start_keras
 from builder.support.files import bytes_text

@@ -2,7 +2,8 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import optuna
@@ -10,6 +11,8 @@ import optuna
 from builder.errors import InputError
 from builder.plan import Plan, plan_written
 from builder.searching.costs import Costs, Scales, costs_text
+from builder.searching.equal_time import equal_time_settings
+from builder.searching.relatives import all_relatives, moved_towards
 from builder.searching.spaces import Architectures, SearchSpace, Values
 from builder.spec import ConfigError
 from builder.spec.budget import Search
@@ -17,7 +20,9 @@ from builder.spec.loading import Written
 from builder.sweep.pruning import Judge
 from builder.sweep.variants import obstacle
 
-RANDOM_TRIALS = 8  # before Optuna has anything to learn from
+OPENING_TRIALS = 8  # before Optuna has anything to learn from
+FREE_TURN = 3  # every third proposal is wholly Optuna's; the others stay near a good candidate
+LEADERS = 2  # the best candidates so far. One alone may have been lucky
 DRAWS = 150  # for one proposal
 MEASUREMENTS = 10  # for one proposal
 WELL_USED = 0.7  # of the budget. A network that leaves more of it unused is seldom the best
@@ -47,18 +52,19 @@ class Proposer:
         if self.is_random:
             sampler: Any = optuna.samplers.RandomSampler(seed)
         else:
-            sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+            sampler = optuna.samplers.TPESampler(n_startup_trials=OPENING_TRIALS, seed=seed)
         self.judge = Judge(prunes, sampler)
         self.tried: set[str] = set()
         self.recipes: Counter[str] = Counter()  # how many each network was tried with
-        self.starts_like_model = trials_so_far == 0 and not self.is_random
+        self.turn = trials_so_far
         self.refusal = InputError("no candidate of this search can be trained")  # or the last one's own reason
         self.smallest = self._smallest()
 
     def candidate(self, values: Values, costs: Costs) -> Candidate:
         written, plan = self.space.candidate(values), self.space.plan(values)
         if isinstance(self.space, Architectures):
-            written = self.space.with_equal_time(values, plan)
+            settings = equal_time_settings(self.space.base, plan, self.space.training_images)
+            written = written.changed(settings, None)
             plan = plan_written(written.changed({"head.outputs": self.space.outputs}, None), self.space.catalogue)
         return Candidate(values, written, plan, costs)
 
@@ -74,25 +80,62 @@ class Proposer:
     def next(self) -> Candidate | None:
         """None once the space seems to have nothing new within the budget."""
         for _ in range(MEASUREMENTS):
-            found = self._like_model() or self._best_of_draws()
+            found = self._guided() or self._best_of_draws()
             if found is None:
                 return None
             values, plan = found
             self.remember(plan)
             costs = self.scales.measure(plan)
             if self.scales.use(costs) <= 1:
-                self.starts_like_model = False
+                self.turn += 1
                 return self.candidate(values, costs)
         return None
 
-    def _like_model(self) -> tuple[Values, Plan] | None:
-        """The model, made thinner until it fits, is the one to beat."""
-        if self.starts_like_model:
-            for values in self.space.like_model():
-                plan = self._new_plan(values)
-                if plan and self.scales.use(self.scales.guessed(plan)) <= 1:
-                    return values, plan
+    def _guided(self) -> tuple[Values, Plan] | None:
+        """Most networks of a space are poor, so a short search does best near one that is known to be good."""
+        if self.is_random:
+            return None
+        if self.turn == 0:  # the model, made thinner until it fits, is the one to beat
+            return self._first_fitting(self.space.like_model())
+        if self.turn < OPENING_TRIALS:
+            return self._first_fitting(self._relatives_of_model)
+        if self.turn % FREE_TURN == 0:
+            return None
+        return self._first_fitting(self._near_a_leader())
+
+    def _first_fitting(self, offered: Iterable[Values]) -> tuple[Values, Plan] | None:
+        for values in offered:
+            draw = self._weighed(values)
+            if draw and draw.use <= 1:
+                return values, draw.plan
         return None
+
+    @cached_property
+    def _relatives_of_model(self) -> list[Values]:
+        """Those that fit, with those first that use the budget best."""
+        own = next(self.space.like_model(), None)
+        if own is None:
+            return []
+        fitting: list[_Draw] = []
+        for values in all_relatives(own, self.space.distributions):
+            draw = self._weighed(values)
+            if draw and draw.use <= 1:
+                fitting.append(draw)
+        self.random.shuffle(fitting)  # without a budget, all use it equally well
+        fitting.sort(key=lambda draw: draw.fullness, reverse=True)
+        by_size: dict[tuple[int, int], Values] = {}
+        for draw in fitting:  # of two with the same size, the second would teach little
+            by_size.setdefault((draw.plan.params, draw.plan.macs), draw.values)
+        return list(by_size.values())
+
+    def _near_a_leader(self) -> Iterator[Values]:
+        """Optuna says which way to move."""
+        complete = self.judge.study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
+        leaders = sorted(complete, key=lambda trial: trial.value or 0, reverse=True)[:LEADERS]
+        if not leaders:
+            return
+        for goal in self._draws(DRAWS):
+            yield moved_towards(self.random.choice(leaders).params, goal, self.random)
 
     def _best_of_draws(self) -> tuple[Values, Plan] | None:
         """Of the first few that use the budget well, the one that uses it best."""
@@ -100,16 +143,14 @@ class Proposer:
         too_large: list[_Draw] = []
         shortlist: list[_Draw] = []
         for values in self._draws(DRAWS):
-            plan = self._new_plan(values)
-            if plan is None:
+            draw = self._weighed(values)
+            if draw is None:
                 continue
-            costs = self.scales.guessed(plan)
-            draw = _Draw(values, plan, self.scales.use(costs), self.scales.fullness(costs))
             if draw.use > 1:
                 too_large.append(draw)
                 continue
             if self.is_random:
-                return values, plan
+                return values, draw.plan
             fitting.append(draw)
             if draw.use >= WELL_USED:
                 shortlist.append(draw)
@@ -134,18 +175,17 @@ class Proposer:
         names = [name for name, value in values.items() if not isinstance(value, float) or name == "input"]
         for name in self.random.sample(names, len(names)):
             values = values | {name: self.smallest[name]}
-            plan = self._new_plan(values)
-            if plan is None:
-                continue
-            if self.scales.use(self.scales.guessed(plan)) <= 1:
-                return values, plan
+            if found := self._first_fitting([values]):
+                return found
         return None
 
-    def _new_plan(self, values: Values) -> Plan | None:
+    def _weighed(self, values: Values) -> _Draw | None:
+        """None if it cannot be trained, or has been."""
         plan = self._plan(values)
         if plan is None or _identity(plan) in self.tried or self.recipes[_network(plan)] >= self.space.most_recipes:
             return None
-        return plan
+        costs = self.scales.guessed(plan)
+        return _Draw(values, plan, self.scales.use(costs), self.scales.fullness(costs))
 
     def _plan(self, values: Values) -> Plan | None:
         try:

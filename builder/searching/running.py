@@ -68,6 +68,7 @@ class _Search:
         self.preparer = Preparer(progress)
         plan, dataset, _ = self.preparer.planned(candidates.base.config)
         candidates.outputs = plan.last.output[0]
+        candidates.training_images = len(dataset.train)
 
         # The same question is the same search, so that it goes on where it stopped, or further than it went.
         prunes = sweep.prune is not False

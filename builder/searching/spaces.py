@@ -9,14 +9,12 @@ from typing import Any, TypeAlias
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from builder.plan import Node, Plan, plan_written
+from builder.plan import Plan, plan_written
 from builder.plan.outline import depth
 from builder.spec.fine_tuning import for_fine_tuning, for_task
-from builder.spec.layers import Conv
 from builder.spec.loading import MULTIPLIERS, Written
 from builder.spec.overrides import Change, changed
 from builder.spec.places import Items, Text, plain
-from builder.spec.recipe import Epochs
 from builder.spec.sweep import Space, value_text
 
 Values: TypeAlias = dict[str, Any]
@@ -24,13 +22,7 @@ Values: TypeAlias = dict[str, Any]
 NARROWEST = 4
 LEAST_SIDE = 24  # an input is not shrunk below it
 KINDS = ("plain", "separable", "residual")
-MOST_EPOCHS_FACTOR = 3
 MOST_RATES_FOR_A_NETWORK = 2  # or the sampler would spend its trials on the first good network
-# Training time in plain MACs for one image, fitted to the steps of 37 small networks on a CPU.
-MACS_FOR_A_LAYER = 600_000
-MACS_FOR_A_VALUE = 50  # of a layer's output
-DEPTHWISE_FACTOR = 15
-STRIDED_FACTOR = 3
 
 
 class SearchSpace(ABC):
@@ -43,7 +35,9 @@ class SearchSpace(ABC):
         written = Written(changed(changed(document, space.fixed), space.overrides), name)
         self.written = for_task(for_fine_tuning(written, self.catalogue), self.catalogue)
         self.base = plan_written(self.written, self.catalogue)
-        self.outputs: int | None = None  # set once the data is read
+        # Both are set once the data is read.
+        self.outputs: int | None = None
+        self.training_images = 1
 
     @abstractmethod
     def candidate(self, values: Values) -> Written:
@@ -162,16 +156,6 @@ class Architectures(SearchSpace):
             }
         return Written.of(document, self.catalogue)
 
-    def with_equal_time(self, values: Values, plan: Plan) -> Written:
-        """A cheaper network gets more epochs, so that each trains for about as long as the model."""
-        epochs = self.base.config.train.epochs
-        own = epochs.at_least if isinstance(epochs, Epochs) else epochs
-        factor = min(training_cost(self.base) / training_cost(plan), MOST_EPOCHS_FACTOR)
-        scaled: Any = max(1, math.floor(own * factor))
-        if isinstance(epochs, Epochs):
-            scaled = {"at_least": scaled, "min_steps": max(1, epochs.min_steps * scaled // own)}
-        return self.candidate(values).changed({"train.epochs": scaled}, None)
-
     def smallest(self) -> Iterator[Values]:
         least, _ = super().smallest()
         least["learning rate"] = self.base.config.train.peak_rate
@@ -213,23 +197,6 @@ class Architectures(SearchSpace):
         """Without those of stages that it does not have."""
         used = {name: value for name, value in values.items() if not _is_unused(name, values)}
         return used | {"width": 2 ** values["width"]} if self.varies_layers else used
-
-
-def training_cost(plan: Plan) -> int:
-    cost = 0
-    for node in plan.layers:
-        cost += MACS_FOR_A_LAYER + MACS_FOR_A_VALUE * math.prod(node.output)
-        cost += _slowness(node) * node.account.macs
-    return cost
-
-
-def _slowness(node: Node) -> int:
-    """How many plain MACs take as long as one of this layer's."""
-    if node.type == "depthwise":
-        return DEPTHWISE_FACTOR
-    if isinstance(node.operation, Conv) and node.operation.stride != (1, 1):
-        return STRIDED_FACTOR
-    return 1
 
 
 def _is_unused(name: str, values: Values) -> bool:

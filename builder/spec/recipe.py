@@ -21,6 +21,7 @@ PixelRange: TypeAlias = Literal["measure", "type"] | tuple[float, float]
 
 FLIP_EFFECTS = {"keep": (1, 0), "negate": (-1, 0), "complement": (-1, 1)}  # on a target: a factor and an offset
 DATA_RULES = 2
+MOST_SIZES = 20  # that images grow through
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 ARRAYS = "arrays"  # the source that a run records when its data came from Python
 YOUR_IMAGES = "yours"  # the source of a recipe that has no data of its own
@@ -213,7 +214,7 @@ class Grow(Section):
     """The training is cut into equal parts, each with images of its own size."""
 
     sizes: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], OneOrMany] = Field(
-        (1,), min_length=1, max_length=20, description="Shares of the input's height and width."
+        (1,), min_length=1, max_length=MOST_SIZES, description="Shares of the input's height and width."
     )
     min_images: Whole = Field(0, description="With fewer training images, they keep their full size.")
 
