@@ -20,7 +20,7 @@ from builder.spec.loading import Written
 from builder.sweep.pruning import Judge
 from builder.sweep.variants import obstacle
 
-OPENING_TRIALS = 8  # before Optuna has anything to learn from
+OPENING_TRIALS = 8  # all train to their end, and give Optuna something to learn from and to prune by
 FREE_TURN = 3  # every third proposal is wholly Optuna's; the others stay near a good candidate
 LEADERS = 2  # the best candidates so far. One alone may have been lucky
 DRAWS = 150  # for one proposal
@@ -53,7 +53,7 @@ class Proposer:
             sampler: Any = optuna.samplers.RandomSampler(seed)
         else:
             sampler = optuna.samplers.TPESampler(n_startup_trials=OPENING_TRIALS, seed=seed)
-        self.judge = Judge(prunes, sampler)
+        self.judge = Judge(prunes, sampler, trials_before_pruning=OPENING_TRIALS)
         self.tried: set[str] = set()
         self.recipes: Counter[str] = Counter()  # how many each network was tried with
         self.turn = trials_so_far

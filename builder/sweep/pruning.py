@@ -10,8 +10,8 @@ from builder.sweep.trials import Trial
 MILESTONES = (0.25, 0.5, 0.75)  # shares of the epochs, as trials may have different numbers of them
 TRIALS_BEFORE_PRUNING = 3
 # Until the learning rate has fallen, scores tell weak trials from good ones, but not good ones from the best.
-# The median would stop most of the best.
-PERCENT_KEPT = 75
+# And only finished trials set the bar, so a stricter rule raises it until hardly any can finish.
+PERCENT_KEPT = 90
 ENDS = {
     "finished": optuna.trial.TrialState.COMPLETE,
     "validated": optuna.trial.TrialState.COMPLETE,
@@ -22,11 +22,11 @@ ENDS = {
 class Judge:
     """Keeps an Optuna study in step with our trials. It is rebuilt from their runs, so it stores nothing."""
 
-    def __init__(self, prunes: bool, sampler: Any = None) -> None:
+    def __init__(self, prunes: bool, sampler: Any = None, trials_before_pruning: int = TRIALS_BEFORE_PRUNING) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         pruner: Any = optuna.pruners.NopPruner()
         if prunes:
-            pruner = optuna.pruners.PercentilePruner(PERCENT_KEPT, TRIALS_BEFORE_PRUNING)
+            pruner = optuna.pruners.PercentilePruner(PERCENT_KEPT, trials_before_pruning)
         self.study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
         self.twins: dict[Trial, Any] = {}  # Optuna's trial for each of ours that has not ended
         self._reported: dict[Trial, int] = {}
