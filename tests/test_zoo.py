@@ -19,7 +19,15 @@ from builder.trained import keras_predictor, trained_model
 from zoo.manual import PAGES, with_current_tables
 from zoo.retrain import differences, ship
 
-FLOORS = {"classroom": 0.70, "digits": 0.97, "fast": 0.89, "medium": 0.87, "resnet20": 0.86, "small": 0.82}
+FLOORS = {
+    "classroom": 0.70,
+    "digits": 0.97,
+    "fast": 0.89,
+    "medium": 0.87,
+    "resnet20": 0.86,
+    "slim": 0.80,
+    "small": 0.82,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -38,9 +46,9 @@ def seven():
     return "seven.jpg"
 
 
-def test_six_models_ship_within_12_mb():
+def test_seven_models_ship_within_13_mb():
     assert list(zoo.weights()) == list(FLOORS)
-    assert sum(path.stat().st_size for path in zoo.WEIGHTS.rglob("*")) < 12_000_000
+    assert sum(path.stat().st_size for path in zoo.WEIGHTS.rglob("*")) < 13_000_000
 
 
 @pytest.mark.parametrize("name", FLOORS)
