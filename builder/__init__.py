@@ -123,6 +123,7 @@ def train(model: Model, data: Data | None = None, **options: Unpack[TrainOptions
     """Checks, trains, tests and exports. `data` is a folder, a label file, a name, (images, labels) or tf.data."""
     import zoo
     from builder.data import dataset_for
+    from builder.runs.images import keep_thumbnails
     from builder.training.parents import fitting_parent, teacher_of
     from builder.training.readiness import plan_for_data, require_trainable
 
@@ -138,6 +139,7 @@ def train(model: Model, data: Data | None = None, **options: Unpack[TrainOptions
         plan_for_data(plan.config, dataset)
         plan = _with_trained_teacher(plan, data, options, progress)
         teacher_of(plan.config, dataset.classes)
+        keep_thumbnails(dataset)
         _start_keras(progress)
         from builder import workflow
 
@@ -194,12 +196,13 @@ def evaluate(model: Trained, data: Data | None = None, **options: Unpack[Evaluat
 
 
 def predict(model: Trained, images: Inputs, top: int = 1) -> Predictions:
-    """One prediction for each image. It takes paths, folders, Pillow images and arrays, one or many."""
-    with predicting(model, images, top) as results:
+    """One prediction for each image. It takes paths, folders, bytes, Pillow images and arrays, one or many."""
+    with _working({}, needs_keras=False) as progress:
+        from builder import inference
         from builder.inference.prediction import Predictions
 
-        predictions = Predictions(results)
-    unreadable = [f"{result.path}: {result['error']}" for result in predictions if "error" in result]
+        predictions = Predictions(inference.predict(_run_or_export(model, progress), images, top, progress))
+    unreadable = [result.problem for result in predictions if "error" in result]
     if unreadable:
         raise InputError("\n".join(unreadable))
     return predictions
@@ -213,7 +216,13 @@ def predicting(
     with _working({"progress": progress}, needs_keras=False) as shown:
         from builder import inference
 
-        yield inference.predict(_run_or_export(model, shown), images, top, shown)
+        results = inference.predict(_run_or_export(model, shown), images, top, shown)
+
+    def next_result() -> Prediction | None:
+        with _working({"progress": shown}, needs_keras=False):  # and not around the caller's own code
+            return next(results, None)
+
+    yield iter(next_result, None)
 
 
 def features(model: Trained, images: Inputs) -> Array:
@@ -428,19 +437,19 @@ def _searched(space: Space, out: str | Path, ray: str | None, options: Options) 
 @contextmanager
 def _working(options: Options, *, needs_keras: bool = True) -> Iterator[Progress]:
     from builder.report.display import progress_for
-    from builder.startup import as_a_guest
+    from builder.startup import library_call
 
     progress = progress_for(options.get("progress", True))
-    with as_a_guest(progress.verbose):
+    with library_call():
         if needs_keras:
             _start_keras(progress)
         yield progress
 
 
 def _start_keras(progress: Progress) -> None:
-    from builder.startup import start_keras
+    from builder.startup import import_keras
 
-    start_keras(progress.verbose)
+    import_keras(progress.verbose)
 
 
 def _with_trained_teacher(plan: Plan, data: Data | None, options: TrainOptions, progress: Progress) -> Plan:
@@ -486,7 +495,8 @@ def _data_again(
 
     if data is None:
         return run.given_data
-    return _source(data) or dataset_for(run.config, data, progress, **_parts(options))
+    names = run.record.data.label_names or ()
+    return _source(data) or dataset_for(run.config, data, progress, earlier_names=names, **_parts(options))
 
 
 def _source(data: Data | None) -> str | Path | None:

@@ -1,6 +1,7 @@
 """What a run's record says of its saved model: the scores, the decision rule, and how it compares with its parent."""
 
 import math
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -12,12 +13,13 @@ from builder.data.refitting import fitted_for
 from builder.plan import make_plan
 from builder.report.significance import parent_sentence
 from builder.runs.integrity import record_checksums
-from builder.runs.predictor import Answers, Predictor
+from builder.runs.predictor import Answers, Predictor, some_answers
 from builder.runs.record import Conditions
 from builder.runs.run import Run
-from builder.support.findings import Finding
+from builder.support.findings import Finding, some
 from builder.support.progress import Progress
-from builder.tasks.rules import NEVER, SURE, UNFAMILIAR, Rule
+from builder.tasks.decisions import are_equal
+from builder.tasks.rules import NEVER, Rule
 from builder.tasks.thresholds import confidence_for, floor_for, unit
 from builder.trained import quick_predictor
 from builder.training.features import Extractor
@@ -31,7 +33,8 @@ MOST_IMAGES_FOR_REFERENCES = 10_000
 
 def assess(run: Run, model: keras.Model, dataset: Dataset, progress: Progress) -> None:
     """Fills in the record from the model that is saved, and not from the one that was trained."""
-    record = run.record
+    record, test = run.record, dataset.test
+    record.findings = [finding for finding in record.findings if finding.kind != "decision"]
     if run.config.decision.familiar:
         run.write_references(_references(run, model, dataset.train, progress))
     predictor = quick_predictor(run, model)
@@ -39,31 +42,34 @@ def assess(run: Run, model: keras.Model, dataset: Dataset, progress: Progress) -
     validation: Answers = {}
     if out_of_fold is None or run.config.decision.familiar:
         validation = predictor.answers(dataset.validation, progress)
-    held_out, outputs = (
-        (dataset.validation, validation["outputs"]) if out_of_fold is None else (dataset.known, out_of_fold)
-    )
-    record.validation = predictor.score(dataset.validation, outputs[-len(dataset.validation) :])
-    record.rule = _rule(run, outputs, held_out.targets, validation.get("distance"))
+    if out_of_fold is None:
+        record.rule = _rule(run, validation["outputs"], dataset.validation.targets, validation.get("distance"))
+    else:
+        record.rule = _rule(run, out_of_fold, dataset.known.targets, validation.get("distance"))
+        validation["outputs"] = out_of_fold[len(dataset.train) :]
     record.checksums |= record_checksums(record)
 
-    test = predictor.answers(dataset.test, progress)
-    record.test = predictor.score(dataset.test, test["outputs"])
-    run.write_test_results(run.task.image_results(test["outputs"], dataset.test.targets))
+    predictor = replace(predictor, rule=record.rule)
+    record.validation = predictor.score(dataset.validation, validation)
+    answers = predictor.answers(test, progress)
+    record.test = predictor.score(test, answers)
+    record.rule_on_test = record.test.decision
+    record.findings += record.test.findings
+    run.write_test_results(predictor.image_results(test, answers))
     if run.config.train.test_time_augmentation:
-        record.test_augmented = predictor.score(dataset.test, predictor.outputs(dataset.test, progress, augmented=True))
-    record.rule_on_test = _rule_on_test(run, run.predictor(predictor.answer), test, dataset.test.targets)
-    record.conditions = _conditions(run, predictor, dataset.test, test["outputs"], progress)
+        record.test_augmented = predictor.score(test, predictor.with_augmentation().answers(test, progress))
+    record.conditions = _conditions(run, predictor, test, answers, progress)
 
 
 def compare_with_parent(run: Run, parent: Run, test: Split, progress: Progress) -> None:
-    """On the new test images, none of which the parent has learned from."""
+    """On the new test images, none of which the parent has learned from. Each answers by its own rule."""
     if not has_same_classes(parent, run.config, run.classes):
         return
-    assert run.record.test
     predictor = quick_predictor(parent)
-    outputs = predictor.outputs(fitted_for(parent.decoder, test, run.decoder, progress), progress)
-    theirs = run.task.score(outputs, test.targets, run.classes)
-    sentence = parent_sentence(run, theirs, run.task.image_results(outputs, test.targets))
+    answers = predictor.answers(fitted_for(parent.decoder, test, run.decoder, progress), progress)
+    sentence = parent_sentence(
+        run, predictor.quick_score(test.targets, answers), predictor.image_results(test, answers)
+    )
     run.record.findings.append(Finding(kind="parent", message=sentence))
 
 
@@ -80,9 +86,8 @@ def _rule(run: Run, outputs: Array, targets: Array, distances: Array | None) -> 
     decision, task, rule = run.config.decision, run.task, Rule()
     problems = []
     if decision.accuracy:
-        decided = task.decided(outputs, rule, run.classes, np)
-        assert decided
-        rule.least_confidence = confidence_for(decision.accuracy, decided[1], _is_right(decided[0], targets))
+        predicted, confidence = task.choice(outputs, rule, run.classes, np)
+        rule.least_confidence = confidence_for(decision.accuracy, confidence, are_equal(predicted, targets))
         if rule.least_confidence == NEVER:
             problems.append(
                 f"No threshold is shown to be {decision.accuracy:.1%} right by the {len(targets):,} validation images, "
@@ -92,54 +97,26 @@ def _rule(run: Run, outputs: Array, targets: Array, distances: Array | None) -> 
         rule.sought = task.sought(run.config, run.classes)
         chances = task.sought_chances(outputs, targets, [run.classes.index(name) for name in rule.sought])
         rule.least_chances = tuple(floor_for(decision.recall, each) if len(each) else 0 for each in chances)
-        fewest = min(map(len, chances))
+        counts = [len(each) for each in chances]
+        fewest = min(counts)
         if (fewest + 1) * (1 - decision.recall) < 1 - 1e-9:
-            problems.append(f"Only {fewest} validation images are to be found, too few to show {decision.recall:.1%}")
+            rarest = some(rule.sought) if len(counts) == 1 else rule.sought[counts.index(fewest)]
+            problems.append(f"Only {fewest} validation images have {rarest}, too few to show {decision.recall:.1%}")
     if decision.familiar and distances is not None:
         rule.most_distance = -floor_for(decision.familiar, -distances.ravel())
-    kept = [finding for finding in run.record.findings if finding.kind != "decision"]
-    run.record.findings = kept + [Finding(kind="decision", message=problem) for problem in problems]
+    run.record.findings += [Finding(kind="decision", message=problem) for problem in problems]
     return rule
 
 
-def _is_right(chosen: Array, targets: Array) -> Array:
-    return np.asarray((chosen == targets).reshape(len(targets), -1).all(axis=1))
-
-
-def _rule_on_test(run: Run, predictor: Predictor, answers: Answers, targets: Array) -> dict[str, float]:
-    decision, rule = run.config.decision, predictor.rule
-    if not decision.is_asked:
-        return {}
-    verdicts = np.array(predictor.verdicts(answers))
-    is_accepted = verdicts == SURE
-    figures = {"accepted": is_accepted.mean()}
-    decided = run.task.decided(answers["outputs"], rule, run.classes, np)
-    if decided and is_accepted.any():
-        figures["accuracy"] = _is_right(decided[0], targets)[is_accepted].mean()
-    if decided and rule.sought:
-        sought = [run.classes.index(name) for name in rule.sought]
-        is_wanted, is_reported = (
-            np.isin(each, sought)[:, None] if each.ndim == 1 else each[:, sought] > 0 for each in (targets, decided[0])
-        )
-        is_found = is_wanted & is_reported & is_accepted[:, None]
-        if is_wanted.any():
-            figures["recall"] = is_found.sum() / is_wanted.sum()
-        if not is_wanted.all():
-            figures["false_alarms"] = (is_reported & is_accepted[:, None])[~is_wanted].mean()
-    if decision.familiar:
-        figures["familiar"] = np.mean(verdicts != UNFAMILIAR)
-    return {name: float(value) for name, value in figures.items()}
-
-
-def _conditions(run: Run, predictor: Predictor, test: Split, outputs: Array, progress: Progress) -> Conditions:
+def _conditions(run: Run, predictor: Predictor, test: Split, answers: Answers, progress: Progress) -> Conditions:
     assert run.record.test
     count = int(np.clip(CONDITION_MACS // max(1, make_plan(run.config).macs), *CONDITION_IMAGES))
     sample, name = test.sample(count), run.record.test.main[0]
 
-    def score(found: Array) -> float:
-        return run.task.score(found, sample.targets, run.classes).value(name)
+    def score(found: Answers) -> float:
+        return predictor.quick_score(sample.targets, found).value(name)
 
-    values = {AS_THEY_ARE: score(outputs[test.sampled_positions(count)])}
+    values = {AS_THEY_ARE: score(some_answers(answers, test.sampled_positions(count)))}
     for condition, changed in under_conditions(sample, run.decoder).items():
-        values[condition] = score(predictor.outputs(changed, progress))
+        values[condition] = score(predictor.answers(changed, progress))
     return Conditions(images=len(sample), score=name, values=values)

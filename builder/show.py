@@ -19,10 +19,10 @@ from builder.plan.sliding import Sliding, Worked, worked_out
 from builder.report.figures import Arguments, pictures, require_picture_name, save_animation
 from builder.report.figures.architecture import architecture_figure as architecture
 from builder.report.figures.lessons import cone_canvas, sliding_canvas
-from builder.runs.images import images_to_score, source_to_score
+from builder.runs.images import dataset_of, images_to_score, source_to_score
 from builder.runs.run import Run
 from builder.spec.layers import BaseConv
-from builder.startup import as_a_guest, start_keras
+from builder.startup import import_keras, library_call
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
 from builder.tasks import task_named
@@ -52,14 +52,14 @@ ImageChoice = Path | str | int  # a file, or the number of a test image
 
 
 def _quiet(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
-    """Starts Keras as the front door does, without start-up lines or warnings."""
+    """Starts Keras as the front door does, without its start-up lines."""
 
     @wraps(draw)
     def quietly(*arguments: Arguments.args, **options: Arguments.kwargs) -> Figure:
         given = (*arguments, *options.values())
         verbose = any(isinstance(value, Progress) and value.verbose for value in given)
-        with as_a_guest(verbose):
-            start_keras(verbose)
+        with library_call():
+            import_keras(verbose)
             return draw(*arguments, **options)
 
     return quietly
@@ -197,28 +197,28 @@ def saliency(run: Run, picture: ImageChoice = 0, layer: str | None = None, progr
 
     trunk = [part[-1] for part in segments(make_plan(run.config)) if len(part[-1].output) == 3]
     node = _chosen([node for node in trunk if max(node.output[:2]) > 1], layer, run)
-    image, model, classes = _image(run, picture, progress), trained_model(run), run.record.data.classes
-    (outputs,) = keras_predictor(run, model).call(image[None])
-    direction, prediction = run.task.explained(outputs, classes)
+    image, model = _image(run, picture, progress), trained_model(run)
+    direction, prediction = keras_predictor(run, model).explained(image)
     heat = grad_cam(model, node, image, direction, backend().gradients)
     return pictures.saliency_figure(image, heat, prediction, node.name)
 
 
 @_quiet
 def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
-    from builder.trained import keras_predictor
+    from builder.trained import quick_predictor
 
-    predictor, classes = keras_predictor(run), run.record.data.classes
-    split = images_to_score(run, run.given_data or source_to_score(run, run.config, progress), progress)
-    results = run.task.image_results(predictor.outputs(split, progress), predictor.targets_by_name(split))
-    wrong = np.flatnonzero(results["error"])
-    confidence = results.get("confidence")
-    worst = wrong[np.argsort(-(results["error"] if confidence is None else confidence)[wrong], kind="stable")[:IMAGES]]
-    targets = results["target"]
+    predictor, classes = quick_predictor(run), run.classes
+    split = images_to_score(run, run.given_data or source_to_score(run, run.config, progress), progress).split
+    decisions = predictor.decisions(predictor.answers(split, progress))
+    targets = predictor.targets_by_name(split)
+    errors = run.task.errors(decisions.chosen, targets)
+    wrong = np.flatnonzero(errors * decisions.is_accepted)  # an answer that is withheld is no mistake
+    confidence = decisions.confidence if targets.ndim == 1 else None
+    worst = wrong[np.argsort(-(errors if confidence is None else confidence)[wrong], kind="stable")[:IMAGES]]
     lines = [
         (
             f"true: {run.task.target_text(targets[index], classes)}",
-            f"predicted: {run.task.target_text(results['predicted'][index], classes)}",
+            f"predicted: {run.task.target_text(decisions.chosen[index], classes)}",
             *([] if confidence is None else [f"{confidence[index]:.1%} sure"]),
         )
         for index in worst
@@ -243,7 +243,8 @@ def _chosen(nodes: list[Node], name: str | None, run: Run) -> Node:
 def _image(model: Plan | Run, picture: ImageChoice, progress: Progress) -> Images:
     config, given = model.config, model.given_data if isinstance(model, Run) else None
     if isinstance(picture, int):
-        test = (given or load_dataset(config, progress)).test
+        dataset = given or (dataset_of(model, config, progress) if isinstance(model, Run) else None)
+        test = (dataset or load_dataset(config, progress)).test
         if not 0 <= picture < len(test):
             raise InputError(f"there are {len(test):,} test images, numbered from 0, so none is number {picture}")
         return test.images(slice(picture, picture + 1))[0]  # type: ignore[no-any-return]

@@ -13,12 +13,12 @@ import keras
 
 from builder.assessment import assess, compare_with_parent
 from builder.data import ARRAYS, Dataset, load_dataset
-from builder.data.seen import Seen, without_parents_images
+from builder.data.seen import Seen
 from builder.errors import BuilderError, InputError, Interrupted
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
 from builder.report.results import scores_line
-from builder.runs.images import own_data, split_facts
+from builder.runs.images import own_data, split_facts, without_images_of
 from builder.runs.record import DataFacts, Record, is_run
 from builder.runs.run import RESUMING_SETTINGS, Run, new_run_folder
 from builder.spec.overrides import Settings
@@ -61,7 +61,7 @@ def train(
     for origin in filter(None, (parent or _run_of_keras_file(plan), teacher_of(plan.config, dataset.classes))):
         earlier = len(dataset.findings)
         seen = seen.joined(origin.seen())
-        dataset = without_parents_images(dataset, Seen(seen.digests) if plan.config.data.is_public else origin.seen())
+        dataset = without_images_of(origin, dataset, seen if plan.config.data.is_public else None)
         for finding in dataset.findings[earlier:]:
             progress.note(str(finding))
     plan = plan_for_data(plan.config, dataset)
@@ -79,6 +79,8 @@ def train(
             classes=dataset.classes,
             normalize=normalize,
             splits=split_facts(dataset),
+            swapped=dataset.swapped_fingerprints,
+            label_names=dataset.train.collection.label_names,
         ),
         findings=[finding.shortened() for finding in dataset.findings],
         **length._replace(epochs=length.epochs + plan.config.train.fit_head)._asdict(),

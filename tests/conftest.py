@@ -114,6 +114,15 @@ def digits_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cifar():
-    if "CIFAR10_JPEG" not in os.environ:
-        pytest.skip("CIFAR10_JPEG does not name a folder with CIFAR-10 in tfds/")
-    return Path(os.environ["CIFAR10_JPEG"])
+    return _folder_named_by("CIFAR10")
+
+
+@pytest.fixture(scope="session")
+def cifar_jpeg():
+    return _folder_named_by("CIFAR10_JPEG")
+
+
+def _folder_named_by(variable):
+    if variable not in os.environ:
+        pytest.skip(f"{variable} does not name a folder with CIFAR-10 in tfds/")
+    return Path(os.environ[variable])

@@ -95,6 +95,15 @@ def test_many_models_get_a_column_of_verdicts(variant, cli):
         variant(f"name=m{number}", validation=0.9 - number / 100, wrong=range(errors))
     text = cli("compare", "runs").out
     assert (text.count("could be chance"), text.count("beyond chance")) == (4, 1)
+    assert "worse, beyond chance" in text
+
+
+def test_a_runner_up_that_is_better_on_test_is_called_so(variant, cli):
+    for number, errors in enumerate((60, 10, 60)):
+        variant(f"name=m{number}", validation=0.9 - number / 100, wrong=range(errors))
+    (line,) = (line for line in cli("compare", "runs").out.splitlines() if line.startswith("2. m1"))
+    assert line.endswith("better, beyond chance")
+    assert [test["better"] for test in cli("compare", "runs", "--json").json["tests"]] == ["m1", None]
 
 
 def test_other_data_and_other_hardware_are_kept_apart(variant, cli):

@@ -144,7 +144,7 @@ def test_test_time_augmentation_weighs_six_views_and_is_reported_apart(digits_ru
     pixel = Predictor(lambda images: {"outputs": images[:, 3, 2].astype(float)}, "regression", (), None, 100)
     x = test.images().astype(float)
     expected = (x[:, 3, 2] + x[:, 3, 5]) / 4 + (x[:, 2, 1] + x[:, 2, 4] + x[:, 4, 3] + x[:, 4, 6]) / 8
-    np.testing.assert_allclose(pixel.outputs(test, augmented=True), expected)
+    np.testing.assert_allclose(pixel.with_augmentation().outputs(test), expected)
 
     assert digits_run.record.test_augmented is None
     plain, both = (train(plan_of(TINY, f"train.test_time_augmentation={on}")).record for on in (False, True))

@@ -109,6 +109,8 @@ def test_a_regression_export_is_scored_on_its_own_columns_of_a_wider_table():
     write("file,weight,age\n" + "".join(f"{number}.png,1000.5,{number}.5\n" for number in range(30)), "own/labels.csv")
     run = builder.train(SMALL, "own", set={"head.task": "regression", "data.columns": ["age"]}, progress=False)
     export = run.export("savedmodel").path
-    predicted = [run.predict(f"own/{number}.png")[0]["values"]["age"] for number in range(30)]
+    pictures([f"new/{number}.png" for number in range(30)], seed=1)
+    shutil.copy("own/labels.csv", "new")
+    predicted = [run.predict(f"new/{number}.png")[0]["values"]["age"] for number in range(30)]
     expected = np.abs(np.array(predicted) - np.arange(0.5, 30)).mean()
-    assert builder.evaluate(export, "own").overall["mae"] == pytest.approx(expected, rel=1e-4)
+    assert builder.evaluate(export, "new").overall["mae"] == pytest.approx(expected, rel=1e-4)

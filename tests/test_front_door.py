@@ -83,6 +83,7 @@ def state():
     return (
         Image.MAX_IMAGE_PIXELS, list(warnings.filters), dict(os.environ), sys.getrecursionlimit(), random.getstate(),
         np.random.get_state()[1].tolist(), logging.getLogger("tensorflow").level, len(os.listdir("/dev/fd")) < 30,
+        list(logging.root.handlers),
     )
 
 before = state()

@@ -1,16 +1,24 @@
 """What a GPU's size, age and kernels ask of training, as far as a CPU can show it."""
 
+import json
 import os
+import subprocess
+import sys
+from contextlib import nullcontext
 from functools import partial
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from conftest import TINY, plan_of, python, write
 
+import builder
 from builder.data import from_arrays, load_dataset
 from builder.errors import InputError
+from builder.model.network import Assembler
 from builder.plan import make_plan
+from builder.trained import keras_predictor
 from builder.training import on_tensorflow
 from builder.training.devices import choose_device, running_on
 from builder.training.schedules import Length, run_length
@@ -115,3 +123,96 @@ def test_a_quiet_start_keeps_the_warning_about_an_unsupported_card():
     result = python("-c", UNSUPPORTED_CARD)
     assert "not built with CUDA kernel binaries compatible with 12.0" in result.err
     assert "chatter" not in result.err
+
+
+def test_in_float16_a_mean_over_a_large_map_passes_its_gradient():
+    plan = plan_of("input: [256, 256, 1]\nlayers: [conv: {filters: 2, kernel: 1, activation: tanh}, global_pool: avg]")
+    image, gradients = noise(1, 256).astype("float32") / 255, {}
+    for precision in ("float32", "mixed_float16"):
+        keras.utils.set_random_seed(0)
+        model = Assembler(precision).model(plan, None)
+        with tf.GradientTape() as tape:
+            loss = 1024 * tf.cast(model(image)[0, 0], "float32")
+        gradients[precision] = tape.gradient(loss, model.get_layer("conv1").kernel).numpy()
+    np.testing.assert_allclose(gradients["mixed_float16"], gradients["float32"], rtol=0.1)
+    assert gradients["float32"].any()
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "is_refused"), [("9.11.0.98", 7, True), ("9.10.2.21", 6, False), ("9.20.0", 7.5, False)]
+)
+def test_a_cudnn_without_kernels_for_the_card_is_named(monkeypatch, version, capability, is_refused):
+    write(f"Name: nvidia-cudnn-cu12\nVersion: {version}", f"site/nvidia_cudnn_cu12-{version}.dist-info/METADATA")
+    monkeypatch.syspath_prepend("site")
+    monkeypatch.setattr(on_tensorflow, "find_gpu", lambda: ("Tesla", capability))
+    with pytest.raises(InputError, match=r'pip install "nvidia-cudnn-cu12<9\.11"') if is_refused else nullcontext():
+        assert choose_device(plan_of(TINY)).kind == "gpu"
+
+
+def test_features_and_teachers_stay_on_the_cpu_when_asked(monkeypatch):
+    monkeypatch.setattr(on_tensorflow, "find_gpu", lambda: pytest.fail("it looked for a GPU"))
+    settings = {"train.device": "cpu", "train.teacher": "zoo:digits", "train.epochs": 1, "decision.familiar": 0.9}
+    assert len(builder.train("digits", set=settings).similar(np.zeros((8, 8), "uint8"))) == 5
+
+
+def test_beside_a_card_scores_use_neither_xla_nor_tf32(digits_run, monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: ["a card"])
+    monkeypatch.setattr(keras.Model, "_resolve_auto_jit_compile", lambda _: True)
+    calls, predict = [], keras.Model.predict_on_batch
+
+    def spy(model, images):
+        calls.append((model.jit_compile, tf.config.experimental.tensor_float_32_execution_enabled()))
+        return predict(model, images)
+
+    monkeypatch.setattr(keras.Model, "predict_on_batch", spy)
+    keras_predictor(digits_run).call(noise(2, 8))
+    assert calls == [(False, False)]
+    assert tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+HIDDEN_DEVICES = """
+import tensorflow as tf
+from tensorflow.python.client import device_lib
+from builder.training import on_tensorflow
+
+(processor,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(processor, [tf.config.LogicalDeviceConfiguration()] * 3)
+listed, real = [], device_lib.list_local_devices
+device_lib.list_local_devices = lambda *config: listed.extend(real(*config)) or []
+on_tensorflow.gpu_memory_sizes()
+print(len(listed))
+"""
+
+
+def test_the_cards_are_listed_as_the_process_has_configured_them():
+    """Logical CPUs stand in for a choice of visible cards."""
+    assert python("-c", HIDDEN_DEVICES).json == 3
+
+
+TWICE_ON_TWO_DEVICES = """
+import sys, keras, tensorflow as tf
+(processor,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(processor, [tf.config.LogicalDeviceConfiguration()] * 2)
+import builder.workflow, zoo
+
+for filters in (4, 8):
+    settings = {"train.devices": 2, "train.epochs": 1, "layers.0.conv.filters": filters}
+    builder.workflow.train(zoo.plan(sys.argv[1], settings), tests=False)
+"""
+
+
+def test_a_process_can_train_on_several_devices_twice():
+    result = python("-c", TWICE_ON_TWO_DEVICES, write(TINY))
+    assert result.status == 0, result.err[-500:]
+
+
+def test_a_sweeps_worker_waits_on_a_pipe_of_its_own_and_not_on_standard_input():
+    """On Windows, that wait would block the import of SciPy."""
+    program = """
+import os, stat
+from builder.sweep.process import _Pipes
+
+_Pipes().send(is_pipe=stat.S_ISFIFO(os.fstat(0).st_mode))
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        assert json.loads(worker.stdout.readline()) == {"is_pipe": False}

@@ -140,11 +140,15 @@ def test_little_data_gets_a_validation_set_to_choose_by_unless_the_user_says(mod
 def test_intervals_are_those_of_the_textbook():
     rows = np.arange(400)
     task, outputs = task_named("multiclass"), np.eye(2)[(rows < 60).astype(int)]
-    intervals = task.intervals(task.score(outputs, rows * 0, "ab"), outputs, rows * 0, rows)
+    intervals = task.intervals(task.score(outputs, rows * 0, "ab"), None, rows)
     assert intervals["accuracy"] == pytest.approx(stats.binomtest(340, 400).proportion_ci(method="wilson"))
 
     task, errors = task_named("regression"), np.random.default_rng(0).exponential(size=(20, 1))
-    intervals = task.intervals(task.score(errors, errors * 0, "x"), errors, errors * 0, rows[:20])
+
+    def score_of(rows):
+        return task.score(errors[rows], errors[rows] * 0, "x")
+
+    intervals = task.intervals(score_of(rows[:20]), score_of, rows[:20])
     assert intervals["mae"] == pytest.approx(stats.t.interval(0.95, 19, errors.mean(), stats.sem(errors[:, 0])))
 
 

@@ -13,14 +13,14 @@ from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
 import builder
-from builder.data import Collection, Split
+from builder.data import Collection, Dataset, Split
 from builder.data.images import Decoder
 from builder.errors import CheckError, InputError
 from builder.export.card import Card
 from builder.export.encoded import fitted_files
 from builder.export.equalising import equalise
 from builder.export.formats import FORMATS, open_export
-from builder.export.verify import verify
+from builder.export.int8_check import verify_int8
 from builder.model.network import build_model
 from builder.runs.predictor import Predictor
 from builder.spec.recipe import Normalize
@@ -152,22 +152,34 @@ def test_features_are_an_optional_output(run, format):
     np.testing.assert_allclose(builder.features(run.export(format, features=True).path, images), features, atol=1e-4)
 
 
-@pytest.mark.parametrize(("images", "worse", "better", "is_refused"), [(181, 9, 2, False), (1_810, 90, 20, True)])
-def test_the_int8_check_allows_for_its_own_noise(images, worse, better, is_refused):
-    rows = np.arange(images)
-    split = Split(Collection(rows.reshape(-1, 1, 1, 1), rows, rows % 2, ("a", "b"), {}), rows)
+def int8_check(validation, ours_wrong, theirs_wrong, sureness):
+    """Both models read an image's number from its first pixels, where it outlasts a darker copy."""
+    rows = np.arange(validation + 2_000)
+    images = (255 * (rows[:, None] >> np.arange(12) & 1)).astype(np.uint8).reshape(-1, 1, 12, 1)
+    collection = Collection(images, rows, rows % 2, ("a", "b"), {})
+    held_out = Split(collection, rows[:validation])
 
-    def wrong_on(errors):
+    def model(errors):
         def answer(batch):
-            numbers = batch.ravel()
-            return {"outputs": np.eye(2)[(numbers + np.isin(numbers, errors)) % 2]}
+            numbers = (batch.reshape(-1, 12) > 127) @ (1 << np.arange(12))
+            is_second = (numbers + np.isin(numbers, errors)) % 2
+            return {"outputs": np.array([[sureness, 1 - sureness], [1 - sureness, sureness]])[is_second]}
 
-        return Predictor(answer, task_named("multiclass"), ("a", "b"), Decoder((1, 1, 1), "stretch"), 100)
+        return Predictor(answer, task_named("multiclass"), ("a", "b"), Decoder((1, 12, 1), "stretch"), 100)
 
     Path("model").touch()
-    check = lambda: verify(wrong_on(rows[:better]), wrong_on(rows[-worse:]), split, Path("model"), 2)  # noqa: E731
-    if is_refused:
-        with pytest.raises(CheckError, match=r"loses 3\.87 points"):
-            check()
-    else:
-        assert check().points_lost == pytest.approx(3.87, abs=0.05)
+    dataset = Dataset("", Split(collection, rows[validation:]), held_out, held_out)
+    return verify_int8(model(ours_wrong), model(theirs_wrong), dataset, Path("model"), 2)
+
+
+def test_the_int8_check_allows_for_its_own_noise():
+    assert int8_check(181, range(2), range(172, 181), 0.6).points_lost == pytest.approx(3.87, abs=0.05)
+    with pytest.raises(CheckError, match=r"loses 3\.87 points"):
+        int8_check(1_810, range(20), range(1_720, 1_810), 0.6)
+
+
+def test_few_validation_images_hide_no_loss():
+    with pytest.raises(CheckError, match="so sure that it would lose"):
+        int8_check(30, [], range(3), 0.99)
+    with pytest.raises(CheckError, match=r"agrees with its run on only 7\d"):
+        int8_check(30, range(3), [3, 4, 5, *range(30, 2_030, 4)], 0.51)

@@ -248,7 +248,7 @@ def test_the_page_goes_from_a_folder_to_an_app(cli):
             file = Path("my_photos", *Path(member.name).parts[-2:])
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(archive.extractfile(member).read())
-    Image.open(file).save("photo.jpg")
+    Image.open(file).resize((64, 64)).save("photo.jpg")  # so that no two resizes can differ
     small = {"input": "[64, 64, 3]", "train.epochs": 1}
     smaller = {
         "photos": small
@@ -267,4 +267,5 @@ def test_the_page_goes_from_a_folder_to_an_app(cli):
     assert builder.open("runs/photos/1").record.test.overall["accuracy"] > 0.45
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
     assert Path(names["path"]).stat().st_size < 3_000_000
-    assert names["best"].category_name in builder.open("runs/photos-mobile").classes
+    (expected,) = builder.predict(names["path"], np.asarray(names["picture"]))
+    assert names["best"].category_name == expected.label

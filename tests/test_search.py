@@ -8,11 +8,13 @@ import time
 from pathlib import Path
 
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from conftest import TINY, layers_plan, write
 
 import builder
 import zoo
 from builder.plan import make_plan
+from builder.runs.record import Timing
 from builder.runs.run import Run
 from builder.searching.costs import Scales
 from builder.searching.equal_time import equal_time_settings, training_cost
@@ -143,7 +145,7 @@ def test_what_cannot_be_searched_is_refused_before_training(cli, arguments, mess
 
 def test_a_search_outlasts_a_kill_and_tests_only_its_winner(cli):
     write(TINY)
-    arguments = ["search", "model.yaml", "--budget", "bytes=12kB", "latency=1s", "--set", "train.epochs=6"]
+    arguments = ["search", "model.yaml", "--budget", "bytes=12kB", "--set", "train.epochs=6"]
     with subprocess.Popen([sys.executable, "-m", "builder", *arguments, "--trials=2"]) as process:
         while process.poll() is None and not list(Path().glob("runs/*-2/1/history.csv")):
             time.sleep(0.01)
@@ -168,12 +170,34 @@ def test_a_search_outlasts_a_kill_and_tests_only_its_winner(cli):
     assert means[winner.config.name] == max(means.values()) == pytest.approx(best["validation"])
 
     assert Path(best["export"]["path"]).stat().st_size == pytest.approx(best["costs"]["bytes"], rel=0.01)
-    assert best["export"]["bytes"] <= 12_000 and best["export"]["latency_ms"] <= 1_000
+    assert best["export"]["bytes"] <= 12_000
     tidy = builder.load(best["config"], {"head.outputs": 10}).config
     assert tidy.model_dump() == winner.config.model_dump()
     assert len(Path(best["config"]).read_text().splitlines()) < 30
     report = Path(result["report"]).read_text()
     assert "Pareto front" in report and "Every candidate" in report
+
+
+def test_a_search_keeps_within_a_latency_that_most_candidates_are_over(monkeypatch):
+    """The clock is replaced by one that counts each file's filters, so that no load on the machine matters."""
+
+    def timings(predictors):
+        interpreter = opened[-1]
+        kernels = [op["inputs"][1] for op in interpreter._get_ops_details() if op["op_name"] == "CONV_2D"]
+        milliseconds = sum(int(interpreter.get_tensor(kernel).shape[0]) for kernel in kernels)
+        return [Timing(milliseconds, milliseconds, milliseconds)]
+
+    opened, allocate = [], Interpreter.allocate_tensors
+    monkeypatch.setattr(Interpreter, "allocate_tensors", lambda self: (opened.append(self), allocate(self))[1])
+    for module in ("searching.costs", "export.verify"):
+        monkeypatch.setattr(f"builder.{module}.timings", timings)
+    write(TINY)
+    search = "{trials: 3, values: {layers.0.conv.filters: [4, 32, 64]}}"
+    outcome = builder.run_sweep(
+        write(f"models: model.yaml\nseeds: 1\nbudget: {{latency: 8ms}}\nsearch: {search}", "a.yaml")
+    )
+    assert {trial.config.layers[0].filters for trial in outcome.trials} == {4}
+    assert outcome.best.export.latency_ms == 4
 
 
 def test_a_sweep_file_searches_its_own_values(cli):

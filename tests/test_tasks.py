@@ -144,7 +144,7 @@ def test_evaluation_maps_classes_by_name_and_leaves_out_seen_images(digits_run, 
         assert scores["confusion"][digit] == digits_run.record.test.confusion[digit]
     Path("some/7/bad.png").touch()
     skipping = "--data", "some", "--set", "data.skip_unreadable=true", "--json"
-    assert cli("evaluate", digits_run.saved_model, *skipping).json["per_class"]["7"]["images"] == 179
+    assert cli("evaluate", digits_run.saved_model, *skipping).json["per_class"]["7"]["images"] == 36  # of 179
     Path("some/7/bad.png").unlink()
     Path("some/7").rename("some/seven")
     assert "seven, which the model does not know" in cli("evaluate", digits_run.folder, "--data", "some").err

@@ -20,7 +20,6 @@ from builder.tasks.rules import NEVER
 from builder.tasks.thresholds import confidence_for, floor_for
 
 DIGITS = load_digits()
-NOISY = (DIGITS.images / 16 + np.random.default_rng(0).normal(0, 0.35, DIGITS.images.shape)).clip(0, 1)
 
 
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
@@ -61,27 +60,37 @@ def test_thresholds_keep_their_promise_on_new_draws():
     assert confidence_for(0.97, np.ones(20), np.ones(20, bool)) == NEVER
 
 
+def noisy_digits(copies):
+    """Enough of them that a goal of 95% can be told from one of 92%."""
+    images = np.tile(DIGITS.images / 16, (copies, 1, 1))
+    return (images + np.random.default_rng(0).normal(0, 0.35, images.shape)).clip(0, 1), np.tile(DIGITS.target, copies)
+
+
 def test_a_rule_is_stored_used_and_in_every_export(cli):
-    decision = {"decision.accuracy": "95%", "decision.familiar": 0.95}
-    run = builder.train("digits", (NOISY, DIGITS.target), set=decision)
+    settings = {"decision.accuracy": "95%", "decision.familiar": 0.95, "data.validation": 0.4, "train.epochs": 3}
+    run = builder.train("digits", noisy_digits(6), set=settings)
     figures = run.record.rule_on_test
-    assert figures["accuracy"] > run.record.test.overall["accuracy"] + 0.05
-    assert figures["accuracy"] == pytest.approx(0.95, abs=0.05)
-    assert 0.85 < figures["familiar"] < 1  # its threshold rests on only 143 images
+    assert figures["accuracy"] > run.record.test.plain.overall["accuracy"] + 0.05
+    assert figures["accuracy"] == pytest.approx(0.95, abs=0.02)
+    assert figures["familiar"] == pytest.approx(0.95, abs=0.02)
 
     test = run.given_data.test
     labels = np.array([prediction.label for prediction in builder.open(run.folder).predict(test.images())])
     is_answered = np.isin(labels, run.classes)
     assert set(labels[~is_answered]) == {"unsure", "none of my classes"}
     assert np.mean(labels[is_answered] == test.targets[is_answered].astype(str)) == pytest.approx(figures["accuracy"])
-    stripes = np.stack([np.indices((8, 8))[axis] % 2 * 255 for axis in (0, 1)]).astype(np.uint8)
-    assert {prediction.label for prediction in run.predict(stripes)} == {"none of my classes"}
 
     served = tf.saved_model.load(str(run.saved_model)).signatures["serving_default"](image=test.images())
     assert np.mean(served["label"].numpy().astype(str) == labels) > 0.99
-    for format, least in (("onnx", 0.99), ("litert", 0.99), ("litert-int8", 0.85)):
+    for format, least in (("onnx", 0.99), ("litert", 0.99), ("litert-int8", 0.95)):
         found = [prediction.label for prediction in builder.predict(run.export(format).path, test.images())]
         assert np.mean(found == labels) > least
+
+
+def test_stripes_are_none_of_the_digits():
+    run = builder.train("digits", noisy_digits(1), set={"decision.familiar": 0.95})
+    stripes = np.stack([np.indices((8, 8))[axis] % 2 * 255 for axis in (0, 1)]).astype(np.uint8)
+    assert {prediction.label for prediction in run.predict(stripes)} == {"none of my classes"}
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
@@ -89,9 +98,9 @@ def test_a_recall_rule_finds_what_is_sought(task):
     is_eight = DIGITS.target == 8
     labels = {"binary": is_eight * 1, "multiclass": DIGITS.target, "multilabel": np.stack([~is_eight, is_eight], 1) * 1}
     sought = "8" if task == "multiclass" else "1"
-    images = np.concatenate([NOISY, NOISY[:, ::-1], NOISY[:, :, ::-1]])
-    data = images, np.concatenate([labels[task]] * 3)
-    plain = builder.train("digits", data, set={"head.task": task, "train.epochs": 2, "data.validation": 0.3})
+    data = noisy_digits(20)[0], np.concatenate([labels[task]] * 20)
+    settings = {"head.task": task, "train.epochs": 1, "data.validation": 0.7, "data.test": 0.4}
+    plain = builder.train("digits", data, set=settings)
     run = plain.decide(recall=0.95, find=sought)
     assert run.folder != plain.folder and run.weights_checksum == plain.weights_checksum
 
@@ -103,7 +112,7 @@ def test_a_recall_rule_finds_what_is_sought(task):
         return np.mean([sought in (each.tags if task == "multilabel" else [each.label]) for each in found])
 
     assert recall(plain) < 0.8
-    assert recall(run) == pytest.approx(run.record.rule_on_test["recall"]) == pytest.approx(0.95, abs=0.07)
+    assert recall(run) == pytest.approx(run.record.rule_on_test["recall"]) == pytest.approx(0.95, abs=0.02)
 
 
 @pytest.mark.parametrize(

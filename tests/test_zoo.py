@@ -71,7 +71,7 @@ def test_a_changed_config_no_longer_matches(monkeypatch):
 @pytest.mark.parametrize("name", FLOORS)
 def test_records_are_those_of_the_shipped_weights(name, request, monkeypatch):
     if name != "digits":
-        monkeypatch.setenv("TFDS_DATA_DIR", str(request.getfixturevalue("cifar") / "tfds"))
+        monkeypatch.setenv("TFDS_DATA_DIR", str(request.getfixturevalue("cifar_jpeg") / "tfds"))
     run = zoo.run(name)
     dataset = load_dataset(run.config)
     assert dataset.fingerprint == run.record.data.fingerprint

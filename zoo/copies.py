@@ -10,8 +10,7 @@ from pathlib import Path
 
 import zoo
 from builder.errors import InputError
-from builder.runs.run import CONFIG, RUNS, Run, new_run_folder
-from builder.spec import dump_config
+from builder.runs.run import RUNS, Run, new_run_folder
 from builder.support.files import numbers_in
 
 
@@ -57,6 +56,8 @@ def own_run(name: str, out: Path | str = ".") -> Run:
                 copy.mkdir()
             else:
                 shutil.copyfile(path, copy)
-        (draft / CONFIG).write_text(dump_config(config), encoding="utf-8")
+        own = Run(draft, config, shipped.record)
+        own.write_config(config)
+        own.save()
 
     return Run.open(new_run_folder(Path(out), config.name, fill))

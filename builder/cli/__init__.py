@@ -13,6 +13,7 @@ from builder.cli import designing, finding, importing, looking, reading, running
 from builder.cli.terminal import Flags
 from builder.errors import BuilderError, InputError
 from builder.report.display import complain, discard
+from builder.startup import quiet_command
 from builder.support.wording import spelled_by
 
 app = typer.Typer(
@@ -42,7 +43,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
-            with spelled_by(Flags()):
+            with spelled_by(Flags()), quiet_command(verbose="--verbose" in sys.argv):
                 app()
         finally:
             _flush_results()

@@ -10,7 +10,7 @@ from builder.cli.options import AsJson, Formats, Model, Settings, Verbose
 from builder.cli.terminal import print_json, width
 from builder.errors import CheckError
 from builder.report.text import labelled, printable, table
-from builder.startup import start_keras
+from builder.startup import import_keras
 
 KERAS_SUMMARY_WIDTH = 110  # narrower, and Keras cuts its numbers short
 
@@ -107,7 +107,7 @@ def check(
     plans = [builder.load(model, settings or ()) for model in models]
     for plan in plans:
         refuse_oversized(plan)
-    start_keras(verbose)
+    import_keras(verbose)
     from builder.model.check import check_model
     from builder.model.network import build_model
 

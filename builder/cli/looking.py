@@ -12,7 +12,7 @@ from builder.cli.terminal import print_json, width
 from builder.errors import InputError
 from builder.report.display import complain
 from builder.report.text import printable
-from builder.startup import native_logs, start_keras
+from builder.startup import import_keras
 
 commands = typer.Typer()
 
@@ -129,12 +129,11 @@ def show(
 
         options["progress"] = Display(verbose)
     if what not in (What.architecture, What.field):
-        start_keras(verbose)
+        import_keras(verbose)
     from builder import show as figures
 
     path = out or _free_name(f"{subject.config.name}-{what}")
-    with native_logs(verbose):
-        save_figure(getattr(figures, what)(subject, **options), path)
+    save_figure(getattr(figures, what)(subject, **options), path)
     _say_written(path, as_json)
 
 

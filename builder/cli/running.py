@@ -129,7 +129,7 @@ def predict(
     def readable() -> Iterator[predictions.Result]:
         for result in results:
             if "error" in result:
-                unreadable.append(f"{result['path']}: {result['error']}")
+                unreadable.append(result.problem)
             else:
                 yield result
 
@@ -161,9 +161,10 @@ def export(
 
     os.environ["KERAS_BACKEND"] = "tensorflow"
     progress = Display(verbose)
-    result = builder.export_model(
-        run, format, data=data, out=out, max_loss=max_loss, features=features, set=settings or (), progress=progress
-    )
+    with interruptible():
+        result = builder.export_model(
+            run, format, data=data, out=out, max_loss=max_loss, features=features, set=settings or (), progress=progress
+        )
     if as_json:
         print_json(result.model_dump())
     else:

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,10 @@ class Flags(Wording):
 
 @contextmanager
 def interruptible() -> Iterator[None]:
+    """Around long work. What libraries print meanwhile, as Ray and the converters do, is no result."""
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     except Interrupted as interruption:
         complain(str(interruption))
         sys.exit(INTERRUPTED_STATUS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from builder.data.splits import split_collection
 from builder.errors import InputError, MissingDataError
 from builder.spec import Config
 from builder.spec.recipe import ARRAYS, YOUR_IMAGES
+from builder.startup import first_use
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
 
@@ -45,7 +47,8 @@ def read_source(config: Config, progress: Progress = SILENT, *, download: bool =
     if config.data.columns:
         raise config.error("data.columns", f"is for CSV files, and {source} is not one")
     if source == "digits":
-        from builder.data.sources.digits import read_digits
+        with first_use("sklearn"):
+            from builder.data.sources.digits import read_digits
 
         return read_digits(decoder)
     return read_tfds(source, decoder, progress, download)
@@ -75,6 +78,7 @@ def dataset_for(
     validation: Labelled | None = None,
     test: Labelled | None = None,
     names: Sequence[str] = (),
+    earlier_names: Sequence[str] = (),
 ) -> Dataset:
     """Data that is given in Python, or else the config's source, which a path or a name is taken to be."""
     if data is None or isinstance(data, Path | str | Dataset):
@@ -85,7 +89,8 @@ def dataset_for(
         data, test = data  # as Keras's load_data() gives them
     given = {"train": data, "validation": validation, "test": test}
     parts = {part: labelled for part, labelled in given.items() if labelled is not None}
-    return _split(lambda settled: read_arrays(settled, parts, names), config.with_data(source=ARRAYS), progress)
+    read = partial(read_arrays, parts=parts, names=names, earlier_names=earlier_names)
+    return _split(read, config.with_data(source=ARRAYS), progress)
 
 
 def from_arrays(

@@ -21,14 +21,14 @@ from builder.data.images import Decoder, Picture, original_of
 from builder.errors import InputError
 from builder.support.files import remove_scratch_folders, replacing, require_space, scratch_folder
 
-LAYOUT = 4  # raise it when the files or the decoder's results change
+LAYOUT = 5  # raise it when the files or the decoder's results change
 FILES = ("images", "thumbnails", "originals.npy", "facts.json")
 CHUNK_BYTES = 2**20
 DEFAULT_GIGABYTES = 20
 HOME_NAME = "[0-9a-f]" * 20
 
 Append: TypeAlias = Callable[[Picture], None]
-_used_here: set[Path] = set()
+_held: dict[tuple[int, Path], FileLock] = {}  # by this process's number, as a forked one has to take its own
 
 
 class Cached(NamedTuple):
@@ -63,7 +63,6 @@ def claimed(key: str) -> Iterator[Path]:
     with FileLock(home / "lock"):
         remove_scratch_folders(home)
         (home / "used").touch()
-        _used_here.add(home)
         before = set(home.iterdir())
         yield home
         has_grown = set(home.iterdir()) != before
@@ -88,13 +87,35 @@ def _drop_least_used(keep: Path) -> None:
             homes.append((max(path.stat().st_mtime for path in (home, *home.glob("used"))), sum(sizes), home))
     excess = sum(size for _, size, _ in homes) - _limit()
     for _, size, home in sorted(homes):
-        # Mapped images outlive their files, but an unpacked archive is still to be read.
-        is_needed = home == keep or (home in _used_here and not any(home.glob("*/checksums")))
-        if excess > 0 and not is_needed:
-            with suppress(Timeout), FileLock(home / "lock", blocking=False):
-                for entry in home.iterdir():
-                    shutil.rmtree(entry, ignore_errors=True)  # the lock itself stays, as others may be waiting for it
-                excess -= size
+        if excess > 0 and home != keep:
+            with suppress(Timeout), FileLock(home / "lock", blocking=False):  # it stays, as others may be waiting
+                if all(drop_unless_held(entry) for entry in home.iterdir() if entry.is_dir()):
+                    excess -= size
+
+
+def hold(entry: Path) -> None:
+    """No process drops this folder while this one lives. Mapped images need no such care, as they outlive their files.
+
+    The caller has `claimed` the folder that it is in.
+    """
+    key = os.getpid(), entry
+    path = entry.with_name(f"{entry.name}.held-by-{os.getpid()}")
+    if key not in _held or not path.exists():
+        _held[key] = FileLock(path, thread_local=False)
+        _held[key].acquire()
+
+
+def drop_unless_held(entry: Path) -> bool:
+    """The caller has the lock of the folder that it is in."""
+    for path in entry.parent.glob(f"{entry.name}.held-by-*"):
+        try:
+            with FileLock(path, blocking=False):
+                pass
+        except Timeout:
+            return False
+        path.unlink(missing_ok=True)
+    shutil.rmtree(entry, ignore_errors=True)
+    return True
 
 
 def require_room(count: int, decoder: Decoder) -> None:
@@ -149,13 +170,24 @@ def remembered(key: str, work_out: Callable[[], Array]) -> Array:
         return _kept(home / "arrays", "remembered", work_out)
 
 
-def _kept(folder: Path, name: str, work_out: Callable[[], Array]) -> Array:
+def recalled(key: str) -> Array | None:
+    """What was `remembered` under this key, if it is still there."""
+    return _stored(cache_folder() / _short_hash(key) / "arrays", "remembered")
+
+
+def _stored(folder: Path, name: str) -> Array | None:
     """The zip's own checksum shows any damage."""
     try:
         with np.load(folder / f"{name}.npz") as file:
             return np.asarray(file[name])
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        result = work_out()
+        return None
+
+
+def _kept(folder: Path, name: str, work_out: Callable[[], Array]) -> Array:
+    if (found := _stored(folder, name)) is not None:
+        return found
+    result = work_out()
     folder.mkdir(exist_ok=True)
     with replacing(folder / f"{name}.npz") as draft:
         np.savez(draft, allow_pickle=False, **{name: result})

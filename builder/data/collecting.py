@@ -35,8 +35,8 @@ def collect(listing: Listing, decoder: Decoder, data: Data, progress: Progress) 
     parts = np.array(listing.parts)[kept]
     rows = {str(part): np.flatnonzero(parts == part) for part in np.unique(parts)}
     copies = None
-    if data.rules > 1:
-        copies = entry.kept_beside("copies", lambda: copy_groups(entry.digests, entry.thumbnails))
+    if data.has_near_copies:
+        copies = entry.kept_beside("copy_groups", lambda: copy_groups(entry.digests, entry.thumbnails))
     return Collection(
         entry.images,
         entry.digests,

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -57,12 +57,14 @@ class Collection:
     classes: tuple[str, ...]
     parts: dict[str, Rows]  # train, and validation and test where the source has its own
     findings: tuple[Finding, ...] = ()
-    thumbnails: Images | None = None  # None for a public set, in which no copies are looked for
+    thumbnails: Images | None = None
     files: Sequence[str] = ()  # of each image, where it came from one
     origin: str = ""  # the folder or label file
     layout: str = ""
     originals: Array | None = None  # a row of ORIGINAL for each image
-    copies: Rows | None = None  # a number for each image, which it shares with its near-copies
+    # A number for each image, which it shares with its near-copies. None where only exact copies count.
+    copies: Rows | None = None
+    label_names: tuple[str, ...] = ()  # where the source has numbers as labels, what each stands for
     named_groups: Sequence[str] = ()  # of each image, such as its patient; "" for none
     grouped_by: str = ""
     other_fits: dict[Any, Images] = field(default_factory=dict)  # by their decoders, where the files are out of reach
@@ -88,6 +90,14 @@ class Collection:
         _, first_rows, name_of_row = np.unique(names, return_index=True, return_inverse=True)
         named = np.flatnonzero(names != "")
         return joined(self.copy_groups, named, first_rows[name_of_row[named]])
+
+    def reversed(self) -> "Collection":
+        """With its classes in the opposite order."""
+        return replace(self, classes=self.classes[::-1], targets=len(self.classes) - 1 - self.targets)
+
+    @property
+    def everything(self) -> "Split":
+        return Split(self, np.arange(len(self.targets)))
 
     def name(self, row: int) -> str:
         return self.files[row] if self.files else f"image {row}"
@@ -169,8 +179,15 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        collection = self.train.collection
-        return Split(collection, np.arange(len(collection.targets))).fingerprint
+        return self.train.collection.everything.fingerprint
+
+    @property
+    def swapped_fingerprints(self) -> tuple[str, str] | None:
+        """The fingerprints of all images and of the test images, with two classes in the other order."""
+        if len(self.classes) != 2 or self.test.targets.ndim != 1:
+            return None
+        swapped = self.train.collection.reversed()
+        return swapped.everything.fingerprint, Split(swapped, self.test.rows).fingerprint
 
     @property
     def known(self) -> Split:

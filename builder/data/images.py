@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from builder.data import picture_files
+from builder.data import deep_files, picture_files
 from builder.data.dataset import THUMBNAIL_SIDE, Array, Images, digest
 from builder.data.picture_files import UnreadableError as UnreadableError
 from builder.errors import InputError
@@ -62,49 +62,55 @@ class Decoder:
         """For use on single pictures, where there is no data to measure."""
         return replace(self, pixel_range="type") if self.pixel_range == "measure" else self
 
-    def from_file(self, path: Path | str) -> Picture:
+    def from_file(self, source: Path | str | BinaryIO) -> Picture:
         try:
-            try:
-                return self._from_file(path)
-            except Image.DecompressionBombError:
-                with picture_files.our_pixel_limit():
-                    return self._from_file(path)
+            # Not through a Path, as making one is slow beside a small picture.
+            with open(source, "rb") if isinstance(source, str | os.PathLike) else source as file:  # noqa: PTH123
+                try:
+                    return self._from_file(file)
+                except Image.DecompressionBombError:
+                    with picture_files.our_pixel_limit():
+                        return self._from_file(file)
         except Image.DecompressionBombError:
             raise UnreadableError(f"larger than the limit of {limits.IMAGE_PIXELS:,} pixels") from None
         except picture_files.PILLOW_ERRORS as error:
             raise UnreadableError(getattr(error, "strerror", None) or str(error)) from None
 
-    def _from_file(self, path: Path | str) -> Picture:
-        with open(path, "rb") as file:  # noqa: PTH123 (making a Path is slow beside a small picture)
-            image = picture_files.opened(file)
-            if self.digests_all_bits and picture_files.is_deep_colour(image):
-                return self._from_deep(picture_files.deep_colour_pixels(file))
-            if image.format not in ("JPEG", "MPO") or min(image.size) <= FULL_SIZE_JPEG or not self.antialias:
-                return self.from_image(image)
-            # A large JPEG decodes much faster at reduced size, but is then known only by its bytes.
-            size = image.height, image.width
-            image.draft(None, (4 * max(self.shape),) * 2)
-            picture = self.from_image(image)
-            file.seek(0)
-            return picture._replace(digest=digest(_without_jpeg_header(file.read())), size=size)
+    def _from_file(self, file: BinaryIO) -> Picture:
+        file.seek(0)
+        image = picture_files.opened(file)
+        if self.digests_all_bits and deep_files.is_deep_colour(image):
+            return self._from_deep(*deep_files.colour_pixels(file))
+        if image.format not in ("JPEG", "MPO") or min(image.size) <= FULL_SIZE_JPEG or not self.antialias:
+            return self.from_image(image)
+        # A large JPEG decodes much faster at reduced size, but is then known only by its bytes.
+        size = image.height, image.width
+        image.draft(None, (4 * max(self.shape),) * 2)
+        picture = self.from_image(image)
+        file.seek(0)
+        return picture._replace(digest=digest(_without_jpeg_header(file.read())), size=size)
 
     def from_image(self, image: Image.Image) -> Picture:
-        image = picture_files.upright(image)
         if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white
-            return self._from_deep(np.asarray(image))
-        plain = _plain(image)
+            return self._from_deep(*deep_files.grey_pixels(image))
+        plain = _plain(picture_files.upright(image))
         return Picture(self._fitted(plain), digest(plain.tobytes()), _thumbnail(plain), (plain.height, plain.width))
 
     def from_array(self, pixels: Array) -> Picture:
         """[height, width] or [height, width, channels]. Any type but uint8 is scaled by the pixel range."""
         if pixels.dtype != np.uint8:
-            return self._from_deep(pixels)._replace(digest=digest(pixels.tobytes()))
+            has_opacity = pixels.dtype == np.uint16 and pixels.shape[2:] in ((2,), (4,)) and self.shape[2] in MODES
+            parts = deep_files.without_alpha(pixels) if has_opacity else (pixels, None)
+            return self._from_deep(*parts)._replace(digest=digest(pixels.tobytes()))
         return Picture(
             self._fitted_array(pixels), digest(pixels.tobytes()), _thumbnail(_as_image(pixels)), pixels.shape[:2]
         )
 
-    def _from_deep(self, pixels: Array) -> Picture:
-        known = pixels[np.isfinite(pixels)] if pixels.dtype.kind == "f" else pixels
+    def _from_deep(self, pixels: Array, opacity: Images | None = None) -> Picture:
+        is_transparent = opacity is not None and opacity.min() < 255
+        # What lies under a clear pixel says nothing of the data's range.
+        shown = pixels[opacity > 0] if opacity is not None and is_transparent and opacity.any() else pixels
+        known = shown[np.isfinite(shown)] if pixels.dtype.kind == "f" else shown
         if not known.size:
             raise UnreadableError("it has no values that are numbers")
         extent = float(known.min()), float(known.max())
@@ -116,11 +122,13 @@ class Decoder:
         else:
             scaled = _bytes(pixels, *(extent if self.pixel_range == "measure" else self.pixel_range))
         content = pixels.astype("<f8" if pixels.dtype.kind == "f" else "<i8") if self.digests_all_bits else scaled
-        thumbnail = _thumbnail(_as_image(_bytes(pixels, *extent)))
+        stretched, identity = _bytes(pixels, *extent), content.tobytes()
+        if opacity is not None and is_transparent:
+            scaled, stretched = (np.asarray(_as_image(np.dstack([each, opacity]))) for each in (scaled, stretched))
+            identity += opacity.tobytes()
+        thumbnail = _thumbnail(_as_image(stretched))
         is_16_bit = pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2
-        return Picture(
-            self._fitted_array(scaled), digest(content.tobytes()), thumbnail, pixels.shape[:2], extent, is_16_bit
-        )
+        return Picture(self._fitted_array(scaled), digest(identity), thumbnail, pixels.shape[:2], extent, is_16_bit)
 
     def from_files(self, paths: Iterable[str]) -> Iterator[Picture | UnreadableError]:
         """In parallel and in order, with only a few in memory at a time."""
@@ -146,7 +154,8 @@ class Decoder:
         if pixels.shape == self.shape:
             return pixels
         if pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
-            raise InputError(f"an image of shape {pixels.shape} cannot be fitted to an input of {self.shape}")
+            advice = "; put its channels last" if pixels.shape[0] in (1, 3, 4, self.shape[2]) else ""
+            raise InputError(f"an image of shape {pixels.shape} cannot be fitted to an input of {self.shape}{advice}")
         return self._fitted(_as_image(pixels))
 
     def _fitted(self, image: Image.Image) -> Images:

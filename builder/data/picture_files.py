@@ -1,16 +1,13 @@
-"""Opening a picture's file, whatever its format and its depth."""
+"""Opening a picture's file, whatever its format."""
 
-import io
 import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from builder.data.dataset import Array
 from builder.errors import InputError, require_extra
 from builder.support import limits
 
@@ -27,7 +24,6 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-OTHER_BYTE_ORDER = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B"}
 
 _LIMIT_LOCK = threading.Lock()
 
@@ -80,27 +76,3 @@ def upright(image: Image.Image) -> Image.Image:
     image.load()
     turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
-
-
-def is_deep_colour(image: Image.Image) -> bool:
-    """Whether an image that is not yet decoded has 16 bits for each colour. Pillow would keep only the high 8."""
-    tiles = getattr(image, "tile", [])
-    return image.mode in ("RGB", "RGBA") and any(_raw_mode(tile)[-4:] in OTHER_BYTE_ORDER for tile in tiles)
-
-
-def deep_colour_pixels(file: BinaryIO) -> Array:
-    """Read a second time in the wrong byte order, the file gives its low 8 bits."""
-    file.seek(0)
-    content = file.read()
-    high, low = (Image.open(io.BytesIO(content), formats=FORMATS) for _ in range(2))
-    tiles = []
-    for tile in low.tile:
-        mode = _raw_mode(tile)[:-4] + OTHER_BYTE_ORDER[_raw_mode(tile)[-4:]]
-        tiles.append(tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode))
-    low.tile = tiles
-    pixels = np.asarray(upright(high)).astype(np.uint16) * 256 + np.asarray(upright(low))
-    return np.asarray(pixels[..., :3])
-
-
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)

@@ -85,14 +85,14 @@ def _training_decoders(split: Split, config: Config) -> list[Decoder]:
 def self_contained(dataset: Dataset, config: Config, others: Iterable[Decoder]) -> Dataset:
     """In plain arrays, with every fit that a training needs, for a machine that has none of the files."""
     collection, own = dataset.train.collection, Decoder.of(config).settled()
-    whole = Split(collection, np.arange(len(collection.targets)))
+    whole = collection.everything
     needed = {*_training_decoders(dataset.train, config), *others} - {own} if collection.files else set()
     if is_shrunk(whole, config.input, share=0):
         needed.add(replace(own, antialias=False))
     collection = replace(
         collection,
         images=np.asarray(collection.images),
-        thumbnails=None if collection.thumbnails is None else np.asarray(collection.thumbnails),
+        thumbnails=None if collection.copies is None else np.asarray(collection.thumbnails),
         other_fits={decoder: np.asarray(refitted(whole, decoder).collection.images) for decoder in needed},
     )
     train, validation, test = (Split(collection, split.rows) for split in dataset.splits.values())

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from builder.data.copies.index import CROWD_RANK
 from builder.data.dataset import Array, Collection, Dataset, Rows, Split
 from builder.errors import InputError, suggest
 from builder.spec.recipe import Data
@@ -13,13 +14,13 @@ from builder.support.findings import Finding
 from builder.support.wording import plural, setting
 
 VALUE_RANGES = 10
+LEAST_SCENES = 3  # one for each split
 FEW_VALIDATION_IMAGES = 50
 MOST_VALIDATION_SHARE = 0.2  # that `min_validation` may take
 
 
 def split_collection(collection: Collection, data: Data) -> Dataset:
     """Keeps the source's own parts, and takes the missing ones out of its training images."""
-    collection = _with_positive_last(collection, data.positive)
     parts = dict(collection.parts)
     if "train" not in parts:
         raise InputError(f"{data.source}: has {' and '.join(parts)} images, but no train folder or rows")
@@ -29,11 +30,13 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
         parts["test"] = parts.pop("validation")  # its authors report their scores on it
     if data.rules > 1 and not data.is_public:
         findings += _remove_overlap(collection, parts, data)
+        if "test" not in parts:
+            _require_several_scenes(collection, parts["train"], data)
     for name in ("test", "validation"):
         if name not in parts:
             available = parts["train"]
             share = data.test if name == "test" else _validation_share(data, len(available))
-            parts["train"], parts[name] = _hold_out(collection, available, share, f"{name} {data.seed}")
+            parts["train"], parts[name] = hold_out(collection, available, share, f"{name} {data.seed}")
             if not len(parts[name]):
                 raise InputError(f"{data.source}: {_too_few(collection, available, name)}")
     count = len(parts["validation"])
@@ -42,8 +45,14 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
             f"The validation set has only {plural(count, 'image')}, so the choice of the best epoch is partly luck"
         )
         findings.append(Finding(kind="few_images", message=message, count=count))
-    splits = {name: Split(collection, rows) for name, rows in parts.items()}
-    return Dataset(data.source, splits["train"], splits["validation"], splits["test"], tuple(findings))
+    return replace(dataset_of_rows(collection, parts, data), findings=tuple(findings))
+
+
+def dataset_of_rows(collection: Collection, rows: dict[str, Rows], data: Data) -> Dataset:
+    """`rows` has those of each split. The classes are ordered last, so that their order cannot change a split."""
+    collection = _with_positive_last(collection, data.positive)
+    train, validation, test = (Split(collection, rows[name]) for name in ("train", "validation", "test"))
+    return Dataset(data.source, train, validation, test)
 
 
 def _validation_share(data: Data, available: int) -> float:
@@ -99,6 +108,25 @@ def _require_every_class(collection: Collection, rows: Rows, problem: str, advic
             raise InputError(f"{problem}: {', '.join(missing)}; {advice}")
 
 
+def _require_several_scenes(collection: Collection, rows: Rows, data: Data) -> None:
+    """A still video, and things that look the same under a fixed camera, cannot be told apart by their pixels."""
+    targets = collection.targets[rows]
+    classes = targets if targets.ndim == 1 else np.zeros(len(rows), int)
+
+    def count_by_class(kinds: Rows) -> Array:
+        return np.bincount(np.unique([classes, kinds], axis=1)[0])
+
+    pictures = count_by_class(np.unique(collection.digests[rows], return_inverse=True)[1])
+    scenes = count_by_class(collection.copy_groups[rows])
+    for number in np.flatnonzero((pictures > CROWD_RANK) & (scenes < LEAST_SCENES)):
+        of_class = f" of '{collection.classes[number]}'" if targets.ndim == 1 else ""
+        raise InputError(
+            f"{data.source}: the {pictures[number]:,} images{of_class} are near-copies of only "
+            f"{plural(scenes[number], 'picture')}. If they are frames of a still scene, add other scenes to test on. "
+            f"If they are different things under a fixed camera, add {setting('data.copies', 'exact')}"
+        )
+
+
 def _remove_overlap(collection: Collection, parts: dict[str, Rows], data: Data) -> list[Finding]:
     """What is in two of the user's own splits stays only in the later one."""
     findings = []
@@ -115,6 +143,8 @@ def _remove_overlap(collection: Collection, parts: dict[str, Rows], data: Data) 
     if "validation" in parts and not len(parts["validation"]):
         del parts["validation"]
     overlap, advice = "a copy", "give each split pictures of its own"
+    if len(np.unique(collection.copy_groups)) < len(np.unique(collection.digests)):
+        advice += f", or {setting('data.copies', 'exact')} if they are different things under a fixed camera"
     if collection.grouped_by:
         overlap = f"a copy, or the group by {collection.grouped_by},"
         advice += f", or {setting('data.group', 'none')}"
@@ -130,11 +160,10 @@ def _with_positive_last(collection: Collection, positive: str | None) -> Collect
         return collection
     if positive not in collection.classes:
         raise InputError(f"data.positive: there is no class '{positive}'; {suggest(positive, collection.classes)}")
-    last = len(collection.classes) - 1
-    return replace(collection, classes=collection.classes[::-1], targets=last - collection.targets)
+    return collection.reversed()
 
 
-def _hold_out(collection: Collection, rows: Rows, share: float, seed: str) -> tuple[Rows, Rows]:
+def hold_out(collection: Collection, rows: Rows, share: float, seed: str) -> tuple[Rows, Rows]:
     """A stratified split of whole groups.
 
     Groups are ranked by a hash of their lowest digest and the seed. Unlike a library's shuffle, that gives the same

@@ -15,10 +15,10 @@ from builder.exploring.guard import LARGEST_REQUEST
 from builder.exploring.widgets import markup, rendered
 from builder.plan import make_plan
 from builder.report import figures
-from builder.report.predictions import cells
+from builder.report.predictions import answer_first, cells
 from builder.report.text import printable
 from builder.runs.run import Run
-from builder.startup import as_a_guest
+from builder.startup import library_call
 from builder.support.files import bytes_text
 
 TOP = 5
@@ -71,8 +71,8 @@ class PictureTab:
         (prediction,) = inference.predict(self.run, file, TOP)
         if "error" in prediction:
             raise BuilderError(f"That cannot be read: {prediction['error']}")
-        if "top" in prediction and prediction.get("verdict", "sure") == "sure":
-            rows = [[entry["label"], f"{entry['probability']:.1%}"] for entry in prediction["top"]]
+        if "label" in prediction and prediction.get("verdict", "sure") == "sure":
+            rows = [[entry["label"], f"{entry['probability']:.1%}"] for entry in answer_first(prediction)]
         else:
             rows = [
                 [name, value if isinstance(value, str) else f"{value:.4g}"]
@@ -84,7 +84,7 @@ class PictureTab:
         content = self.content or b""
 
         def in_thread() -> str:
-            with TemporaryDirectory() as folder, as_a_guest(verbose=False):
+            with TemporaryDirectory() as folder, library_call():
                 file = Path(folder, "picture")
                 file.write_bytes(content)
                 return work(file)

@@ -9,15 +9,17 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from builder.data import Dataset, load_dataset
+from builder.data import Dataset
 from builder.errors import CheckError, InputError, MissingDataError
 from builder.export.card import Card
 from builder.export.formats import file_name, implementation, open_export
 from builder.plan import make_plan
+from builder.runs.images import as_the_run_had_it, dataset_of, split_facts
 from builder.runs.record import Export
 from builder.runs.run import Run
 from builder.spec import Config
 from builder.spec.overrides import Settings, as_strings
+from builder.startup import without_logging_setup
 from builder.support.files import naming
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
@@ -25,7 +27,7 @@ from builder.support.wording import argument
 VERIFICATION_IMAGES, LEAST_IMAGES = 256, 16
 VERIFICATION_MACS = 5 * 10**10  # a heavy model is verified on fewer images
 CALIBRATION_IMAGES = 500
-INT8_VALIDATION_IMAGES = 10_000
+RESIZED_IMAGES = 1_000  # for int8, which is quick
 
 
 def has_tensorflow() -> bool:
@@ -51,7 +53,7 @@ def export(
     # Imported here, so that using an export waits for none of them.
     import keras
 
-    from builder.export.verify import INT8_POINTS, sample_photographs, verify, verify_from_files
+    from builder.export.verify import require_same_from_files, sample_photographs, scores_by_resizing, verify
     from builder.trained import keras_predictor, trained_model, with_features
 
     run.require_trained()
@@ -68,43 +70,42 @@ def export(
         options = {"--data": None if isinstance(data, Dataset) else data, "--out": out, "--max-loss": max_loss}
         return _export_under_tensorflow(run, format, features, options, settings)
     from builder.export.equalising import equalise
-    from builder.export.publishing import destination, find_published, publish
+    from builder.export.int8_check import INT8_POINTS, verify_int8
+    from builder.export.publishing import place_for, publish
     from builder.export.serving import Served
 
-    writer, dataset = implementation(format), _dataset(config, data, is_int8, progress)
+    writer, dataset = implementation(format), _dataset(run, config, data, is_int8, progress)
     with run.held() if is_writable else nullcontext(), keras.device("cpu:0"), TemporaryDirectory() as scratch:
-        model, card = trained_model(run), Card.of(run, features)
-        draft = Path(scratch, file_name(format, card))
-        folder = destination(run, format, card, out)
-        published = find_published(folder, format, card)
-        if not published:
+        model, card = trained_model(run), Card.of(run, features, has_answer_columns=format != "savedmodel")
+        place = place_for(run, format, card, out)
+        path = place if place.exists() else Path(scratch, file_name(format, card))
+        if not path.exists():
             calibration = {"calibration": dataset.train.sample(CALIBRATION_IMAGES)} if is_int8 and dataset else {}
             written = model
             if calibration:
                 written = trained_model(run)
                 equalise(make_plan(run.config), written, calibration["calibration"])
-            with naming(draft):
-                writer.write(Served(with_features(run, written), card, run.references()), draft, **calibration)
+            with naming(path), without_logging_setup():
+                writer.write(Served(with_features(run, written), card, run.references()), path, **calibration)
 
-        affordable = max(LEAST_IMAGES, VERIFICATION_MACS // max(1, make_plan(run.config).macs))
-        count = INT8_VALIDATION_IMAGES if is_int8 else min(VERIFICATION_IMAGES, affordable)
-        images = (dataset.validation if dataset else sample_photographs(card.decoder)).sample(count)
-        most_points = (INT8_POINTS if max_loss is None else max_loss) if is_int8 else None
-        if most_points and len(images) < 100 / most_points:
-            progress.note(
-                f"There are only {len(images)} validation images, too few to show a loss of {most_points:g} points"
-            )
-        path = published or draft
         try:
             reloaded, _ = open_export(path)
         except InputError as error:
             raise CheckError(f"the export does not load in its own runtime: {error}") from None
-        result = verify(keras_predictor(run, model), reloaded, images, path, most_points)
-        result.resized = verify_from_files(reloaded, images)
-        if is_int8:
+        trained = keras_predictor(run, model)
+        affordable = max(LEAST_IMAGES, VERIFICATION_MACS // max(1, make_plan(run.config).macs))
+        count = min(VERIFICATION_IMAGES, affordable)
+        images = (dataset.validation if dataset else sample_photographs(card.decoder)).sample(count)
+        if is_int8 and dataset:
+            result = verify_int8(trained, reloaded, dataset, path, INT8_POINTS if max_loss is None else max_loss)
             result.float_operations = writer.float_operations(path)
+        else:
+            result = verify(trained, reloaded, images, path)
+        require_same_from_files(reloaded, images)
+        if dataset and split_facts(dataset) == run.record.data.splits:  # other data may have images that it has seen
+            result.resized = scores_by_resizing(reloaded, dataset.test.sample(RESIZED_IMAGES if is_int8 else count))
 
-        result.path = run.relative(published or publish(draft, folder, run))
+        result.path = run.relative(path if path == place else publish(path, place))
         run.record.exports[_key(format, features)] = result
         if is_writable:
             run.save()
@@ -115,11 +116,13 @@ def _key(format: str, features: bool) -> str:
     return f"{format} with features" if features else format
 
 
-def _dataset(config: Config, data: Path | str | Dataset | None, is_needed: bool, progress: Progress) -> Dataset | None:
+def _dataset(
+    run: Run, config: Config, data: Path | str | Dataset | None, is_needed: bool, progress: Progress
+) -> Dataset | None:
     if isinstance(data, Dataset):
-        return data
+        return as_the_run_had_it(run, data)
     try:
-        return load_dataset(config, progress, download=is_needed or data is not None)
+        return dataset_of(run, config, progress, download=is_needed or data is not None)
     except MissingDataError as error:
         if is_needed or data is not None:
             raise

@@ -2,9 +2,9 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from builder.data.images import Decoder
 from builder.runs.run import Run
@@ -20,6 +20,11 @@ from builder.tasks.rules import Rule
 CARD_NAME = "builder.json"
 
 
+def weights_of(model_file: Path) -> str:
+    with model_file.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 class Card(BaseModel):
     task: TaskName
     classes: tuple[str, ...]
@@ -30,6 +35,20 @@ class Card(BaseModel):
     public_data: Data | None  # a folder's path is private, and means nothing elsewhere
     rule: Rule = Field(default_factory=Rule)
     has_features: bool = False  # as an output
+    # Whether `probabilities` has a column for each answer, with the rule applied. A SavedModel answers in words.
+    has_answer_columns: bool = False
+
+    @field_serializer("classes")
+    def _one_name_for_each_column(self, _: object) -> tuple[str, ...]:
+        return self.column_names
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _without_refusals(cls, values: Any, validate: Any, info: ValidationInfo) -> Self:
+        card: Self = validate(values)
+        if info.mode == "json" and card.has_ruled_output and card.rule.refusals:
+            card.classes = card.classes[: -len(card.rule.refusals)]
+        return card
 
     @field_validator("public_data", mode="before")
     @classmethod
@@ -37,20 +56,19 @@ class Card(BaseModel):
         return {"rules": 1} | data if isinstance(data, dict) else data
 
     @classmethod
-    def of(cls, run: Run, has_features: bool = False) -> "Card":
+    def of(cls, run: Run, has_features: bool = False, has_answer_columns: bool = False) -> "Card":
         data = run.config.data
-        with run.model_file.open("rb") as file:
-            weights = hashlib.file_digest(file, "sha256").hexdigest()
         return cls(
             task=run.config.task,
             classes=run.record.data.classes,
             input=run.config.input,
             resize=data.resize,
             pixel_range=run.decoder.pixel_range,
-            weights=weights,
-            public_data=data if data.is_public else None,
+            weights=weights_of(run.model_file),
+            public_data=data if run.has_published_test_set else None,
             rule=run.record.rule,
             has_features=has_features,
+            has_answer_columns=has_answer_columns,
         )
 
     @property
@@ -61,11 +79,28 @@ class Card(BaseModel):
         return hashlib.sha256(f"{self.weights} {self.rule.model_dump_json()}".encode()).hexdigest()
 
     @property
+    def has_ruled_output(self) -> bool:
+        return self.has_answer_columns and not self.rule.is_empty and task_named(self.task).gives_labels
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.classes + self.rule.refusals if self.has_ruled_output else self.classes
+
+    @property
+    def reads_plainly(self) -> bool:
+        """Whether a program that knows of no rule, and of no binary model, gets its answers from the outputs."""
+        has_all_columns = task_named(self.task).output_count(self.classes) == len(self.classes)
+        return self.has_answer_columns or (has_all_columns and self.rule.is_empty)
+
+    @property
     def outputs(self) -> dict[str, str]:
         """The export's outputs of numbers, in their order, each under its key in a predictor's answers."""
-        names = {"outputs": task_named(self.task).output_name}
+        name = task_named(self.task).output_name
+        names = {"ruled": name, "outputs": f"plain_{name}"} if self.has_ruled_output else {"outputs": name}
         if self.rule.most_distance is not None:
             names["distance"] = "distance"
+        if self.rule.most_distance is not None and self.has_answer_columns and not self.has_ruled_output:
+            names["familiar"] = "familiar"  # as values have no column for it
         if self.has_features:
             names["features"] = "features"
         return names
@@ -74,13 +109,9 @@ class Card(BaseModel):
     def decoder(self) -> Decoder:
         return Decoder(self.input, self.resize, self.pixel_range)
 
-    def config(self, path: Path, source: Path | str | None, settings: Settings) -> Config:
-        """Enough of a config to read data for this export, by default from the public set that it was trained on."""
-        data = self.public_data.model_dump(mode="json") if self.public_data else {}
-        values = {"name": "export", "input": self.input, "layers": [], "head": {"task": self.task}}
-        return config_from(
-            values | {"data": data | {"resize": self.resize, "pixel_range": self.pixel_range}},
-            path,
-            settings,
-            data=source,
-        )
+    def config(self, path: Path, settings: Settings) -> Config:
+        """Enough of a config to read the public set that this export was trained on."""
+        assert self.public_data
+        data = self.public_data.model_dump(mode="json") | {"resize": self.resize, "pixel_range": self.pixel_range}
+        values = {"name": "export", "input": self.input, "layers": [], "head": {"task": self.task}, "data": data}
+        return config_from(values, path, settings, data=None)

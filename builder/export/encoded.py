@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from builder.export.card import Card
+from builder.export.orientation import orientation_of
 
 GREY = (0.299, 0.587, 0.114)  # as Pillow weighs red, green and blue
-EXIF_BYTES = 2**16
-# EXIF's entry for the orientation, in both byte orders, up to the byte that holds its value.
-ORIENTATION_ENTRIES = (b"\x12\x01\x03\x00\x01\x00\x00\x00", b"\x01\x12\x00\x03\x00\x00\x00\x01\x00")
 
 
 def can_fit_files(card: Card) -> bool:
@@ -20,7 +17,7 @@ def can_fit_files(card: Card) -> bool:
 
 def fitted_files(files: Any, card: Card) -> Any:
     def fitted(content: Any) -> Any:
-        image = _upright(_decoded(content), _orientation(content))
+        image = _upright(_decoded(content), orientation_of(content))
         if card.input[2] == 1:
             image = tf.round(tf.reduce_sum(image * GREY, axis=-1, keepdims=True))
         return tf.saturate_cast(tf.round(_resized(image, card)), tf.uint8)
@@ -38,19 +35,6 @@ def _decoded(content: Any) -> Any:
         return pixels[..., :3] * opacity + 255 * (1 - opacity)
 
     return tf.cond(tf.io.is_jpeg(content), from_jpeg, from_png)
-
-
-def _orientation(content: Any) -> Any:
-    """From 1 to 8. TensorFlow reads no EXIF, and phones store most portraits lying on their side."""
-    header = tf.io.decode_raw(tf.strings.substr(content, 0, EXIF_BYTES), tf.uint8)
-    header = tf.cast(tf.pad(header, [[0, 16]]), tf.int32)
-    found = []
-    for entry in ORIENTATION_ENTRIES:
-        windows = tf.signal.frame(header, len(entry) + 1, 1)
-        is_entry = tf.reduce_all(windows[:, :-1] == np.array(list(entry), np.int32), axis=1)
-        found.append(tf.boolean_mask(windows[:, -1], is_entry))
-    orientation = tf.concat([*found, [1]], axis=0)[0]
-    return tf.where((orientation >= 1) & (orientation <= 8), orientation, 1)
 
 
 def _upright(image: Any, orientation: Any) -> Any:

@@ -1,10 +1,8 @@
 """LiteRT, in float32 or int8, with the standard metadata. The class names are in a zip at the file's end."""
 
 import copy
-import sys
 import zipfile
-from collections.abc import Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 from builder.data.dataset import Array, Split
-from builder.export import litert_metadata, savedmodel
+from builder.export import litert_metadata, litert_rule, savedmodel
 from builder.export.card import CARD_NAME
 from builder.export.serving import Served
 
@@ -23,7 +21,11 @@ OPERATION_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).ite
 
 def write(served: Served, path: Path, *, calibration: Split | None = None) -> None:
     """With `calibration` images, weights and activations are integers, from the pixels to the outputs."""
-    model = schema.ModelT.InitFromPackedBuf(_converted(served, calibration))
+    if calibration and not served.card.rule.is_empty:
+        model = _converted(served, litert_rule.up_to_the_rule(served), calibration)
+        litert_rule.append_rule(model, served)
+    else:
+        model = _converted(served, served.numbers, calibration)
     _name_tensors(model, served)
     _refuse_other_sizes(model, served.card.input)
     files = litert_metadata.add_to(model, served.card)
@@ -45,17 +47,17 @@ def float_operations(path: Path) -> list[str]:
     return sorted(found - {"DEQUANTIZE"})
 
 
-def _converted(served: Served, calibration: Split | None) -> bytes:
+def _converted(served: Served, function: Callable[[Any], Any], calibration: Split | None) -> Any:
     # The converter makes an integer input of a float one only.
     spec = served.image_spec("float32" if calibration else "uint8")
-    with savedmodel.plain_path() as source, redirect_stdout(sys.stderr):
-        savedmodel.write_endpoints(served.model, {"serving_default": (served.numbers, spec)}, source)
+    with savedmodel.plain_path() as source:
+        savedmodel.write_endpoints(served.model, {"serving_default": (function, spec)}, source)
         converter = tf.lite.TFLiteConverter.from_saved_model(str(source))
         if calibration:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
             converter.representative_dataset = lambda: _calibration_batches(calibration)
             converter.inference_input_type = converter.inference_output_type = tf.uint8
-        return bytes(converter.convert())
+        return schema.ModelT.InitFromPackedBuf(bytes(converter.convert()))
 
 
 def _calibration_batches(split: Split) -> Iterator[list[Array]]:
@@ -75,6 +77,7 @@ def _name_tensors(model: Any, served: Served) -> None:
     for name, index in places.items():
         graph.tensors[index].name = name
     graph.outputs = [places[name] for name in served.card.outputs.values()]
+    signature.outputs = [entry for entry in signature.outputs if entry.tensorIndex in graph.outputs]
 
 
 def _refuse_other_sizes(model: Any, shape: tuple[int, ...]) -> None:

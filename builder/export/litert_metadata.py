@@ -11,9 +11,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from builder.export.card import Card
-from builder.tasks import task_named
 
-LABELS, OUTPUT_LABELS = "labels.txt", "outputs.txt"
+LABELS = "labels.txt"
 FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2
 COLOUR_SPACES = {3: 1, 1: 2}  # by channels: RGB and grey
 TENSOR_AXIS_LABELS = 2
@@ -23,29 +22,24 @@ Table = dict[int, Any]  # by each field's place: text, a byte, a table, or a lis
 
 def add_to(model: Any, card: Card) -> dict[str, str]:
     """Returns the files that belong in the zip at the model's end."""
-    files = {LABELS: "\n".join(card.classes) + "\n"}
-    # MediaPipe wants one name for each output, and a binary model has only that of its second class.
-    named = card.classes[-task_named(card.task).output_count(card.classes) :]
-    if named != card.classes:
-        files[OUTPUT_LABELS] = "\n".join(named) + "\n"
     packer = flatbuffers.Builder()
-    packer.Finish(_packed(packer, _model_table(card, label_file=list(files)[-1])), file_identifier=b"M001")
+    packer.Finish(_packed(packer, _model_table(card)), file_identifier=b"M001")
     buffer, entry = schema.BufferT(), schema.MetadataT()
     buffer.data = np.frombuffer(packer.Output(), np.uint8)
     entry.name, entry.buffer = "TFLITE_METADATA", len(model.buffers)
     model.buffers.append(buffer)
     model.metadata = [*(model.metadata or ()), entry]
-    return files
+    return {LABELS: "\n".join(card.column_names) + "\n"}
 
 
-def _model_table(card: Card, label_file: str) -> Table:
+def _model_table(card: Card) -> Table:
     def tensor(name: str, description: str, kind: int, properties: Table) -> Table:
         return {0: name, 1: description, 3: {0: kind, 1: properties}}
 
     fitting = f"Raw pixels in 0..255, fitted to {card.input[0]}×{card.input[1]} by {card.resize}."
     image = tensor("image", fitting, IMAGE_PROPERTIES, {0: COLOUR_SPACES.get(card.input[2], 0)})
     outputs = [tensor(name, name, FEATURE_PROPERTIES, {}) for name in card.outputs.values()]
-    outputs[0][6] = [{0: label_file, 2: TENSOR_AXIS_LABELS}]
+    outputs[0][6] = [{0: LABELS, 2: TENSOR_AXIS_LABELS}]
     subgraph = {2: [image], 3: outputs}
     return {0: f"{card.task} model", 1: "Made with cnn-builder.", 3: [subgraph], 7: "1.0.0"}
 

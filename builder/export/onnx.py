@@ -9,12 +9,14 @@ import tensorflow as tf
 from builder.errors import CheckError
 from builder.export.card import CARD_NAME
 from builder.export.serving import Served
+from builder.startup import first_use
 
 OPSET = 17
 
 
 def write(served: Served, path: Path) -> None:
-    import tf2onnx
+    with first_use("tf2onnx"):
+        import tf2onnx.convert
 
     card, function = served.card, tf.function(served.numbers, autograph=False)
     converted, _ = tf2onnx.convert.from_function(function, [served.image_spec()], opset=OPSET)

@@ -4,40 +4,55 @@ import os
 import shutil
 from pathlib import Path
 
+from builder.errors import InputError
 from builder.export.card import Card
-from builder.export.formats import file_name
+from builder.export.formats import file_name, open_export
 from builder.export.savedmodel import read_card
 from builder.runs.run import RUNS, SAVED_MODELS, Run
 from builder.support.files import claim, flush, numbers_in, scratch_folder
 
 
-def destination(run: Run, format: str, card: Card, out: Path | None) -> Path:
-    """The folder that the export goes into."""
+def place_for(run: Run, format: str, card: Card, out: Path | None) -> Path:
+    """Where the export is, if it is there already, or else where it is to go."""
     if format == "savedmodel":
-        return serving_folder(run, out)
-    if out is None:
-        return run.folder / "exports"
-    return out / "exports" / f"{run.config.name}-{card.identity[:8]}"
-
-
-def find_published(folder: Path, format: str, card: Card) -> Path | None:
-    """An export of these very weights that is there already."""
-    if format == "savedmodel":
-        return find_saved_model(folder, card)
+        return _saved_model_place(run, card, out)
+    folder = run.folder / "exports" if out is None else out / "exports" / f"{run.config.name}-{card.identity[:8]}"
     file = folder / file_name(format, card)
-    return file if file.exists() else None
+    if file.exists() and not _reads_plainly(file):  # it is of release 0.2.0, and an app may be using it
+        return file.with_stem(f"{file.stem}-2")
+    return file
 
 
-def publish(draft: Path, folder: Path, run: Run) -> Path:
-    """A SavedModel gets the run's own number where that is free."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(folder) as scratch:
+def _reads_plainly(file: Path) -> bool:
+    try:
+        return open_export(file)[1].reads_plainly
+    except InputError:
+        return True  # verifying it will say what is wrong
+
+
+def _saved_model_place(run: Run, card: Card, out: Path | None) -> Path:
+    """TensorFlow Serving serves a folder's highest number, so an older run must never take a newer one."""
+    folder = serving_folder(run, out)
+    if card.has_features:
+        folder = folder.with_name(f"{folder.name}-features")
+    apart = folder.with_name(f"{folder.name}-{card.identity[:8]}")
+    if found := find_saved_model(folder, card) or find_saved_model(apart, card):
+        return found
+    own_folder, taken = run.folder.resolve(), numbers_in(folder)
+    number = int(own_folder.name) if own_folder.name.isdecimal() else None
+    if not taken or (number is not None and number not in taken):
+        return folder / str(1 if number is None else number)
+    is_being_finished = not run.is_finished and not run.record.exports
+    is_latest = is_being_finished or number == taken[-1] == numbers_in(own_folder.parent)[-1]
+    return folder / str(taken[-1] + 1) if is_latest else apart / "1"
+
+
+def publish(draft: Path, place: Path) -> Path:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(place.parent) as scratch:
         arrived = Path(shutil.move(draft, scratch))  # which is a copy where the disks differ
         flush(arrived)
-        if arrived.is_file():
-            return arrived.rename(folder / arrived.name)
-        name = run.folder.resolve().name
-        return claim(arrived, folder, int(name) if name.isdecimal() else max(numbers_in(folder), default=0) + 1)
+        return arrived.rename(place) if arrived.is_file() else claim(arrived, place.parent, int(place.name))
 
 
 def serving_folder(run: Run, out: Path | None) -> Path:

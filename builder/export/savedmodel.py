@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from builder.data.dataset import Array, Images
@@ -17,27 +18,33 @@ from builder.export.encoded import can_fit_files, fitted_files
 from builder.export.serving import Served
 from builder.runs.predictor import Answers, never_alone
 from builder.tasks import task_named
-from builder.tasks.rules import SURE, UNFAMILIAR, UNSURE
+from builder.tasks.rules import SURE
 
 EXTRA_ASSETS = "assets.extra"  # TensorFlow's place for files that the graph does not read
 ENCODED = "encoded"  # the signature that takes files
 
 
 def _with_words(results: dict[str, Any], card: Card) -> dict[str, Any]:
-    """Adds each image's `label` where a task has one, and its `verdict` where a rule can withhold an answer."""
-    rule, outputs = card.rule, results[card.outputs["outputs"]]
-    decided = task_named(card.task).decided(outputs, rule, card.classes, keras.ops)
+    """Adds each image's `label` or `tags`, and its `verdict` where a rule can withhold an answer."""
+    rule, task, outputs = card.rule, task_named(card.task), results[card.outputs["outputs"]]
+    predicted, confidence = task.choice(outputs, rule, card.classes, keras.ops)
     verdict = tf.fill(tf.shape(outputs)[:1], SURE)
-    if decided and rule.least_confidence is not None:
-        verdict = tf.where(decided[1] < rule.least_confidence, UNSURE, verdict)
-    if rule.most_distance is not None:
-        verdict = tf.where(results["distance"][:, 0] > rule.most_distance, UNFAMILIAR, verdict)
-    words = {}
-    if decided and decided[0].shape.rank == 1:
-        words["label"] = tf.where(verdict == SURE, tf.gather(list(card.classes), decided[0]), verdict)
-    if rule.withholds:
-        words["verdict"] = verdict
+    for refusal, is_refused in rule.refused(confidence, results.get("distance")).items():
+        verdict = tf.where(is_refused, refusal, verdict)
+    words = {"verdict": verdict} if rule.withholds else {}
+    if task.gives_labels and predicted.shape.rank == 1:
+        words["label"] = tf.where(verdict == SURE, tf.gather(list(card.classes), predicted), verdict)
+    elif task.gives_labels:
+        words["tags"] = tf.where(predicted & (verdict == SURE)[:, None], list(card.classes), "")
     return results | words
+
+
+def _as_ruled_columns(words: dict[str, Array], card: Card) -> Array:
+    """The graph's own answers, in the form that a predictor reads."""
+    given = words["label"][:, None] if "label" in words else words["tags"]
+    columns = [given == np.array([name.encode() for name in card.classes], object)]
+    columns += [words["verdict"][:, None] == refusal.encode() for refusal in card.rule.refusals]
+    return np.concatenate(columns, axis=1).astype(np.float32)
 
 
 @contextmanager
@@ -98,8 +105,13 @@ class Loaded:
         return never_alone(self._from_pixels)(images)
 
     def _from_pixels(self, images: Images) -> Answers:
-        results = self.model.signatures["serving_default"](image=images)
-        return {key: results[name].numpy() for key, name in self.card.outputs.items()}
+        results = {
+            name: found.numpy() for name, found in self.model.signatures["serving_default"](image=images).items()
+        }
+        answers = {key: results[name] for key, name in self.card.outputs.items()}
+        if results.keys() & {"label", "tags"}:
+            answers["ruled"] = _as_ruled_columns(results, self.card)
+        return answers
 
     def from_files(self, contents: list[bytes]) -> Array | None:
         """The outputs for encoded pictures, where this export takes them."""

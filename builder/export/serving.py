@@ -1,5 +1,6 @@
 """The function that every format exports: raw pixels in, named numbers out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,9 @@ import tensorflow as tf
 from builder.data.dataset import Array
 from builder.export.card import Card
 from builder.model.stored import copy_weights
+from builder.tasks import task_named
+from builder.tasks.decisions import ruled_columns
+from builder.tasks.rules import UNFAMILIAR, Rule
 
 
 @dataclass
@@ -26,11 +30,23 @@ class Served:
 
     def numbers(self, image: Any) -> dict[str, Any]:
         outputs, features = self.model(tf.cast(image, tf.float32), training=False)
+        return self.named(outputs, features, self.card.outputs)
+
+    def named(self, outputs: Any, features: Any, names: Mapping[str, str]) -> dict[str, Any]:
+        """What follows from the network's results. `names` has the export's name for each answer that is wanted."""
+        card, task = self.card, task_named(self.card.task)
         answers = {"outputs": outputs, "features": features}
-        if self.references is not None:
+        if self.references is not None and "distance" in names:
             cosines = tf.matmul(tf.math.l2_normalize(features, axis=1), self.references.T)
             answers["distance"] = 1 - tf.reduce_max(cosines, axis=1, keepdims=True)
-        return {name: answers[key] for key, name in self.card.outputs.items()}
+        if "familiar" in names:
+            is_unfamiliar = card.rule.refused(None, answers["distance"])[UNFAMILIAR]
+            answers["familiar"] = 1 - tf.cast(is_unfamiliar[:, None], tf.float32)
+        if "ruled" in names:
+            answers["ruled"] = ruled_columns(task, card.rule, card.classes, answers, keras.ops)
+        if card.has_answer_columns and "outputs" in names:
+            answers["outputs"] = task.ruled(outputs, Rule(), card.classes, keras.ops)
+        return {name: answers[key] for key, name in names.items()}
 
 
 class GroupedConv2D(keras.layers.Conv2D):

@@ -15,10 +15,10 @@ from builder.errors import InputError
 from builder.export.card import Card
 from builder.export.formats import FORMATS, implementation
 from builder.export.serving import Served
-from builder.model.initializers import seeded
 from builder.model.network import build_model
 from builder.plan import Plan
 from builder.spec.recipe import Normalize
+from builder.startup import without_logging_setup
 
 PROFILED_CALLS = 30
 
@@ -28,8 +28,8 @@ def write_untrained(plan: Plan, format: str, folder: Path, classes: Sequence[str
         raise InputError("exporting an untrained model needs KERAS_BACKEND=tensorflow")
     config, random = plan.config, np.random.default_rng(0)
     means = tuple(random.uniform(0.4, 0.5, config.input[2]))
-    with keras.device("cpu:0"), seeded(0):
-        model = build_model(plan, Normalize(mean=means, std=means))
+    with keras.device("cpu:0"):
+        model = build_model(plan, Normalize(mean=means, std=means), seed=0)
         for weight in model.weights:  # a converter would drop biases of zeros, and store equal weights once
             weight.assign(weight.numpy() + random.uniform(0.001, 0.01, weight.shape).astype(weight.dtype))
         count = max(plan.last.output[-1], 2 if config.task_kind.has_fixed_outputs else 1)
@@ -40,6 +40,7 @@ def write_untrained(plan: Plan, format: str, folder: Path, classes: Sequence[str
             resize=config.data.resize,
             weights="0" * 64,
             public_data=config.data if config.data.is_public else None,
+            has_answer_columns=format != "savedmodel",
         )
         options = {}
         if format == "litert-int8":
@@ -48,7 +49,9 @@ def write_untrained(plan: Plan, format: str, folder: Path, classes: Sequence[str
             options["calibration"] = Split(Collection(images, rows.astype(np.uint64), rows, (), {}), rows)
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / FORMATS[format].file
-        implementation(format).write(Served(keras.Model(model.input, [model.output] * 2), card), path, **options)
+        served = Served(keras.Model(model.input, [model.output] * 2), card)
+        with without_logging_setup():
+            implementation(format).write(served, path, **options)
     return path
 
 

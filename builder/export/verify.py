@@ -1,6 +1,5 @@
 """Compares a reloaded export with the model that it came from."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,51 +11,52 @@ from builder.data.refitting import is_shrunk, without_antialiasing
 from builder.errors import CheckError
 from builder.export.latency import timings
 from builder.runs.integrity import checksum
-from builder.runs.predictor import Predictor
+from builder.runs.predictor import Answers, Predictor
 from builder.runs.record import Export
 from builder.support.hardware import processor_name
-from builder.support.wording import argument
+from builder.tasks.decisions import are_equal
 
 TOLERANCE = 1e-4  # of a probability; for regression, of each value's largest size
-INT8_POINTS = 2.0
+IMAGES_AT_A_THRESHOLD = 1  # a threshold is a validation image's own value, which rounding may put on either side
 SAMPLE_CROPS = 64
 FEW_IMAGES = 8
 FILE_TOLERANCE = 0.1
 JPEG_AND_PNG = (b"\xff\xd8", b"\x89PNG")
-RESAMPLINGS = 100
 
 
-def verify(trained: Predictor, exported: Predictor, images: Split, path: Path, most_points: float | None) -> Export:
-    """`most_points` is what a quantised export may lose of its score. Without it, the outputs have to match."""
-    expected, found = trained.outputs(images), exported.outputs(images)
-    differences = np.abs(found - expected)
-    lost = None
-    if most_points is not None and np.isfinite(found).all():
-        targets = trained.targets_by_name(images)
-        name, lost = _points_lost(trained, targets, expected, found)
-        if lost > most_points and _surely_lost(trained, targets, expected, found) > most_points:
-            raise CheckError(
-                f"int8 loses {lost:.2f} points of {name} on {len(images):,} validation images, over the limit of "
-                f"{most_points:g} by more than chance, so it was not published; "
-                f"use {argument('format', 'litert')}, or accept more with {argument('max_loss')}"
-            )
-    else:
-        _require_close(differences, trained.task.output_size(expected))
-        few = images.images(slice(FEW_IMAGES))
-        theirs, ours = trained.answer(few), exported.answer(few)
-        for key in ours.keys() - {"outputs"}:
-            _require_close(np.abs(ours[key] - theirs[key]), max(1, np.abs(theirs[key]).max()))
+def verify(trained: Predictor, exported: Predictor, images: Split, path: Path) -> Export:
+    """For a float export, whose outputs have to match, and whose graph has to apply the rule as we do."""
+    expected, found = trained.answers(images), exported.answers(images)
+    _require_close(np.abs(found["outputs"] - expected["outputs"]), trained.task.output_size(expected["outputs"]))
+    few = images.images(slice(FEW_IMAGES))
+    theirs, ours = trained.answer(few), exported.answer(few)
+    for key in (ours.keys() & theirs.keys()) - {"outputs"}:
+        _require_close(np.abs(ours[key] - theirs[key]), max(1, np.abs(theirs[key]).max()))
+    if "ruled" in found:
+        by_our_rule = {name: values for name, values in found.items() if name != "ruled"}
+        differing = np.sum(~are_alike(exported, by_our_rule, found))
+        if differing > IMAGES_AT_A_THRESHOLD:
+            raise CheckError(f"the export's rule gives {differing:,} images another answer, so it was not published")
+    return described(trained, exported, expected, found, path)
+
+
+def described(trained: Predictor, exported: Predictor, expected: Answers, found: Answers, path: Path) -> Export:
     return Export(
         path=str(path),
         bytes=sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()),
         checksum=checksum(path.read_bytes()) if path.is_file() else None,
-        images=len(images),
-        max_difference=differences.max(),
-        agreement=trained.task.agreement(expected, found),
-        points_lost=lost,
+        images=len(found["outputs"]),
+        max_difference=np.abs(found["outputs"] - expected["outputs"]).max(),
+        agreement=are_alike(trained, expected, found).mean() if trained.task.gives_labels else None,
         latency_ms=timings([exported])[0].median,
         processor=processor_name(),
     )
+
+
+def are_alike(predictor: Predictor, first: Answers, second: Answers) -> Array:
+    """For each image, whether both give the same class or tags, or both withhold them."""
+    one, other = predictor.decisions(first), predictor.decisions(second)
+    return np.asarray(are_equal(one.predicted, other.predicted) & (one.is_accepted == other.is_accepted))
 
 
 def _require_close(differences: Array, size: Array | float) -> None:
@@ -67,20 +67,16 @@ def _require_close(differences: Array, size: Array | float) -> None:
         )
 
 
-def verify_from_files(exported: Predictor, images: Split) -> dict[str, float]:
+def scores_by_resizing(exported: Predictor, images: Split) -> dict[str, float]:
     """Starts from the original files, as an app does. Returns the main score behind each way of resizing them."""
-    _require_same_from_files(exported, images)
     if not is_shrunk(images, exported.decoder.shape):
         return {}
     ways = {"with antialiasing": images, "without": without_antialiasing(images, exported.decoder)}
     targets = exported.targets_by_name(images)
-    return {
-        way: exported.task.score(exported.outputs(split), targets, exported.classes).main[1]
-        for way, split in ways.items()
-    }
+    return {way: exported.quick_score(targets, exported.answers(split)).main[1] for way, split in ways.items()}
 
 
-def _require_same_from_files(exported: Predictor, images: Split) -> None:
+def require_same_from_files(exported: Predictor, images: Split) -> None:
     """For an export that decodes pictures itself. Two libraries never resize quite alike, so the median counts."""
     from_files = getattr(exported.answer, "from_files", None)
     if from_files is None or not images.collection.files:
@@ -97,25 +93,6 @@ def _require_same_from_files(exported: Predictor, images: Split) -> None:
     difference = np.median((np.abs(found - expected) / size).max(axis=1))
     if difference > FILE_TOLERANCE:
         raise CheckError(f"from the original files, the export differs by {difference:.2g}, so it was not published")
-
-
-def _surely_lost(trained: Predictor, targets: Array, expected: Array, found: Array) -> float:
-    """The low end of the loss's 95% interval, by resampling the images. On few images, a few flips look like much."""
-    samples = np.random.default_rng(0).integers(len(targets), size=(RESAMPLINGS, len(targets)))
-    losses = []
-    for rows in samples:
-        with suppress(CheckError):
-            losses.append(_points_lost(trained, targets[rows], expected[rows], found[rows])[1])
-    return float(np.quantile(losses, 0.025))
-
-
-def _points_lost(trained: Predictor, targets: Array, expected: Array, found: Array) -> tuple[str, float]:
-    before, after = (trained.task.score(outputs, targets, trained.classes).overall for outputs in (expected, found))
-    name = next((name for name in ("balanced_accuracy", "accuracy", "f1", "r2") if name in before), None)
-    if name is None:
-        raise CheckError("the validation targets are all the same, so int8 cannot be judged on them")
-    names = [name, "accuracy"] if "accuracy" in before else [name]
-    return max(((name, 100 * (before[name] - after[name])) for name in names), key=lambda loss: loss[1])
 
 
 def sample_photographs(decoder: Decoder) -> Split:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from builder.errors import InputError
 from builder.spec.recipe import KERAS_SUFFIXES
-from builder.startup import as_a_guest, start_keras
+from builder.startup import import_keras, library_call
 from builder.support.files import naming
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ def imported(model: Any, *, verbose: bool = False) -> "Imported":
     is_file = isinstance(model, str | Path)
     if is_file:
         require_file(Path(model))
-    with as_a_guest(verbose):
-        start_keras(verbose)
+    with library_call():
+        import_keras(verbose)
         from builder.importing.conversion import convert
         from builder.importing.files import read_source, source_of
 

@@ -17,6 +17,7 @@ from builder.importing.legacy import CLASSES, modernise, write_copy
 from builder.importing.operations import OPERATIONS
 from builder.importing.walking import UNKNOWN
 from builder.spec.config import LONGEST_NAME
+from builder.support.weight_files import require_self_contained
 
 MODELS = ("Sequential", "Functional", "Model")
 KNOWN = {*MODELS, "InputLayer", *LAYERS, *TRAINING_ONLY, *OPERATIONS, *CLASSES}
@@ -42,6 +43,7 @@ def source_of(model: keras.Model) -> Source:
 
 def read_source(path: Path) -> Source:
     try:
+        require_self_contained(path)
         return _read_hdf5(path) if h5py.is_hdf5(path) else _read_archive(path)
     except InputError:
         raise

@@ -3,29 +3,25 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from builder.data import Collection, Dataset, Split, load_dataset, read_source
-from builder.data.dataset import Array, Images
-from builder.data.images import Decoder, UnreadableError
+from builder.data import ARRAYS, Collection, Dataset, Split, load_dataset
+from builder.data.dataset import Array
+from builder.data.images import UnreadableError
 from builder.data.sources.arrays import Labelled, read_arrays
 from builder.errors import InputError
 from builder.export.card import Card
+from builder.export.origin import run_behind
 from builder.inference.inputs import Inputs, fitted
 from builder.inference.opening import opened
 from builder.inference.prediction import Prediction
 from builder.runs.imagenet import ImageNetModel
-from builder.runs.images import images_to_score, source_to_score
-from builder.runs.predictor import Predictor
+from builder.runs.images import Unseen, images_to_score, source_to_score
 from builder.runs.run import READING_SETTINGS, Run, require_only
-from builder.spec import Config
 from builder.spec.overrides import Settings
-from builder.spec.recipe import DATA_RULES
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
-from builder.tasks.rules import SURE
 from builder.tasks.scores import Scores
 
 
@@ -42,48 +38,52 @@ def evaluate(
         model.refuse("no labelled images to be scored on")
     require_only(READING_SETTINGS, settings)
     predictor, origin = opened(model, progress, may_use_export=False)
-    path = data if isinstance(data, Path | str) else None
-    if isinstance(origin, Run):
-        config = origin.config_with(path, settings)
-    elif data is None and not origin.public_data:
-        raise InputError(f"{model}: an export does not say where its images are; give {argument('data')}")
+    run = origin if isinstance(origin, Run) else run_behind(Path(str(model)), origin)
+    if run is None:
+        assert isinstance(origin, Card)
+        unseen = Unseen(_published_test_images(Path(str(model)), origin, data, settings, progress))
     else:
-        config = origin.config(Path(str(model)), path, settings)
+        unseen = images_to_score(run, _source(run, data, settings, names, progress), progress)
+    scores = predictor.score(unseen.split, predictor.answers(unseen.split, progress))
+    scores.left_out = unseen.left_out
+    return scores
 
-    source: Collection | Dataset
+
+def _source(
+    run: Run, data: Path | str | Dataset | Labelled | None, settings: Settings, names: Sequence[str], progress: Progress
+) -> Collection | Dataset:
     if isinstance(data, Dataset):
-        source = data
-    elif data is not None and path is None:
-        source = _from_python(config, data, names, predictor.classes)
-    elif isinstance(origin, Card) and origin.public_data and config.data.source == origin.public_data.source:
-        source = load_dataset(config, progress)
-    elif isinstance(origin, Run):
-        source = source_to_score(origin, config, progress)
-    else:
-        source = read_source(config.with_data(rules=DATA_RULES), progress)
-    split = images_to_score(origin, source, progress) if isinstance(origin, Run) else _test_images(source, progress)
-    return predictor.score(split, predictor.outputs(split, progress))
+        return data
+    if data is None or isinstance(data, Path | str):
+        return source_to_score(run, run.config_with(data, settings), progress)
+    config = run.config_with(None, settings)
+    config = config.with_data(pixel_range=run.decoder.pixel_range)
+    collection = read_arrays(config, {"train": data}, names, run.record.data.label_names or ())
+    are_bare_numbers = not collection.label_names and all(name.isdecimal() for name in collection.classes)
+    if not are_bare_numbers or any(name.isdecimal() for name in run.classes):
+        return collection
+    _require_one_numbering(run, collection)
+    return read_arrays(config, {"train": data}, run.classes)
 
 
-def _from_python(config: Config, data: Labelled, names: Sequence[str], classes: tuple[str, ...]) -> Collection:
-    """Numbers that are not the model's own names for its classes count through them."""
-    config = config.with_data(pixel_range=Decoder.of(config).settled().pixel_range)
-    collection = read_arrays(config, {"train": data}, names)
-    are_numbers = all(name.isdecimal() for name in collection.classes)
-    if are_numbers and not any(name.isdecimal() for name in classes):
-        return read_arrays(config, {"train": data}, classes)
-    return collection
+def _require_one_numbering(run: Run, collection: Collection) -> None:
+    """Numbers count through the run's classes, unless they could also count through other names."""
+    advice = f"say what each number stands for with {argument('names')}"
+    if run.config.data.positive is not None and list(run.classes) != sorted(run.classes):
+        raise InputError(f"label 0 could be '{run.classes[0]}', as in the model, or '{run.classes[1]}'; {advice}")
+    has_lost_its_names = run.record.data.label_names is None and run.config.data.source == ARRAYS
+    if has_lost_its_names and collection.classes != tuple(map(str, range(len(run.classes)))):
+        raise InputError(f"{run.folder}: does not say which number each of its classes had; {advice}")
 
 
-def _test_images(source: Collection | Dataset, progress: Progress) -> Split:
-    """For an export, which does not know what it was trained on."""
-    if isinstance(source, Dataset):
-        return source.test
-    for note in source.notes:
-        progress.note(note)
-    if "test" not in source.parts:
-        progress.note("Scoring every image. Only the run knows which ones it was trained on")
-    return Split(source, source.parts.get("test", np.arange(len(source.targets))))
+def _published_test_images(path: Path, card: Card, data: object, settings: Settings, progress: Progress) -> Split:
+    """All that an export alone is known not to have learned from."""
+    if card.public_data is None or not (data is None or (isinstance(data, str) and data == card.public_data.source)):
+        raise InputError(
+            f"{path}: only its run knows which images it has learned from, and that is not in a runs/ folder here or "
+            "beside it. Evaluate the run, or put the export back"
+        )
+    return load_dataset(card.config(path, settings), progress).test
 
 
 def predict(model: Run | Path | str, images: Inputs, top: int = 1, progress: Progress = SILENT) -> Iterator[Prediction]:
@@ -96,7 +96,7 @@ def predict(model: Run | Path | str, images: Inputs, top: int = 1, progress: Pro
     remaining = fitted(images, predictor.decoder)
     while batch := list(itertools.islice(remaining, predictor.batch_size)):
         readable = [pixels for _, pixels in batch if not isinstance(pixels, UnreadableError)]
-        results = _predictions(predictor, np.stack(readable), top) if readable else iter(())
+        results = predictor.predictions(np.stack(readable), top) if readable else iter(())
         for path, pixels in batch:
             result = Prediction() if path is None else Prediction(path=path)
             if isinstance(pixels, UnreadableError):
@@ -104,17 +104,6 @@ def predict(model: Run | Path | str, images: Inputs, top: int = 1, progress: Pro
             else:
                 result.update(next(results))
             yield result
-
-
-def _predictions(predictor: Predictor, images: Images, top: int) -> Iterator[dict[str, Any]]:
-    answers = predictor.answer(images)
-    for outputs, verdict in zip(answers["outputs"], predictor.verdicts(answers), strict=True):
-        prediction = predictor.task.prediction(outputs, predictor.classes, top, predictor.rule)
-        if predictor.rule.withholds:
-            prediction["verdict"] = verdict
-        if verdict != SURE and "label" in prediction:  # a program that reads only the label must not act on a guess
-            prediction["label"] = verdict
-        yield prediction
 
 
 def features(model: Run | Path | str, images: Inputs, progress: Progress = SILENT) -> Array:
@@ -127,7 +116,7 @@ def features(model: Run | Path | str, images: Inputs, progress: Progress = SILEN
         readable = []
         for path, pixels in batch:
             if isinstance(pixels, UnreadableError):
-                raise InputError(f"{path}: {pixels}")
+                raise InputError(f"{path}: {pixels}" if path else str(pixels))
             readable.append(pixels)
         rows.append(predictor.answer(np.stack(readable))["features"])
     if not rows:

@@ -1,10 +1,11 @@
 """Whatever a user has of an image, fitted as training fitted its own."""
 
+import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -16,7 +17,7 @@ from builder.data.sources.listing import PICTURE_NAME
 from builder.data.sources.walking import Walker
 from builder.errors import InputError
 
-OneImage: TypeAlias = Path | str | Image.Image | Array
+OneImage: TypeAlias = Path | str | bytes | BinaryIO | Image.Image | Array
 Inputs: TypeAlias = OneImage | Iterable[OneImage]
 
 
@@ -27,7 +28,7 @@ class Fitted(NamedTuple):
 
 def fitted(inputs: Inputs, decoder: Decoder) -> Iterator[Fitted]:
     """In order. A folder stands for the pictures in it, and an array may hold many."""
-    is_one = _is_path(inputs) or hasattr(inputs, "__array__") or not isinstance(inputs, Iterable)
+    is_one = _is_path(inputs) or _is_content(inputs) or hasattr(inputs, "__array__") or not isinstance(inputs, Iterable)
     items: Any = [inputs] if is_one and not _is_array_of_paths(inputs) else inputs
     for are_paths, group in itertools.groupby(items, _is_path):
         if are_paths:
@@ -41,6 +42,21 @@ def _is_path(item: object) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
+def _is_content(item: object) -> bool:
+    """A file's bytes, or the open file."""
+    return isinstance(item, bytes | bytearray | memoryview) or hasattr(item, "read")
+
+
+def _from_content(item: Any, decoder: Decoder) -> Fitted:
+    content = item.read() if hasattr(item, "read") else item
+    if isinstance(content, str):
+        raise InputError("a picture's file has to be opened with 'rb'")
+    try:
+        return Fitted(None, decoder.from_file(io.BytesIO(content)).pixels)
+    except UnreadableError as error:
+        return Fitted(None, error)
+
+
 def _is_array_of_paths(inputs: Any) -> bool:
     return getattr(getattr(inputs, "dtype", None), "kind", "") in ("O", "U")
 
@@ -49,16 +65,23 @@ def _from_memory(item: Any, decoder: Decoder) -> Iterator[Fitted]:
     if isinstance(item, Image.Image):
         yield Fitted(None, decoder.from_image(item).pixels)
         return
+    if _is_content(item):
+        yield _from_content(item, decoder)
+        return
     pixels = np.asarray(item)
     if pixels.ndim not in (2, 3, 4):
         raise InputError(
-            "an image is a path, a Pillow image, or an array of [height, width] or [height, width, channels]; "
-            f"this is a {type(item).__name__} of shape {pixels.shape}"
+            "an image is a path, a file's bytes, a Pillow image, or an array of [height, width] or "
+            f"[height, width, channels]; this is a {type(item).__name__} of shape {pixels.shape}"
         )
     has_channels = pixels.ndim == 3 and pixels.shape[2] in (1, 2, 3, 4, decoder.shape[2])
+    if pixels.ndim == 3 and not has_channels and decoder.shape[2] > 1 and len(pixels) in (3, 4, decoder.shape[2]):
+        raise InputError(
+            f"an array of shape {pixels.shape} could be one image with its channels first, or {len(pixels)} grey "
+            "images; give `array.transpose(1, 2, 0)` for the one, or `array[..., None]` for the others"
+        )
     images = [pixels] if pixels.ndim == 2 or has_channels else pixels
-    has_own_range = isinstance(decoder.pixel_range, tuple) and pixels.dtype.kind in "iuf"
-    scale = None if has_own_range else pixel_scale(images)
+    scale = pixel_scale(images, decoder.pixel_range)
     for image in images:
         yield Fitted(None, decoder.from_array(scaled(image, scale)).pixels)
 

@@ -1,5 +1,6 @@
 """A run or an export as a predictor, in the runtime that answers soonest."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -12,22 +13,25 @@ from builder.export.formats import FORMATS, is_export, open_export
 from builder.runs.integrity import checksum
 from builder.runs.predictor import Answers, Predictor
 from builder.runs.run import Run
-from builder.startup import start_keras
+from builder.startup import import_keras
 from builder.support.progress import Progress
 
 LIGHT_FORMATS = ("onnx", "litert")  # each was verified to give the model's own outputs
+
+_OPENING = threading.Lock()
 
 
 def opened(model: Run | Path | str, progress: Progress, *, may_use_export: bool) -> tuple[Predictor, Run | Card]:
     if not isinstance(model, Run) and is_export(Path(model)):
         if Path(model).is_dir():
-            start_keras(progress.verbose)
+            import_keras(progress.verbose)
         return open_export(Path(model))
     run = model if isinstance(model, Run) else Run.open(model)
     run.require_trained()
     export = _light_export(run) if may_use_export else None
-    if export not in run.predictors:
-        run.predictors[export] = _from_export(run, export) if export else run.predictor(_in_keras(run, progress))
+    with _OPENING:
+        if export not in run.predictors:
+            run.predictors[export] = _from_export(run, export) if export else run.predictor(_in_keras(run, progress))
     return run.predictors[export], run
 
 
@@ -53,9 +57,16 @@ def _in_keras(run: Run, progress: Progress) -> Callable[[Images], Answers]:
 
     @cache
     def loaded() -> Predictor:
-        start_keras(progress.verbose)
+        import_keras(progress.verbose)
         from builder.trained import quick_predictor
 
         return quick_predictor(run)
 
-    return lambda images: loaded().answer(images)
+    loading = threading.Lock()
+
+    def answer(images: Images) -> Answers:
+        with loading:
+            predictor = loaded()
+        return predictor.answer(images)
+
+    return answer

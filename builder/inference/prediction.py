@@ -21,6 +21,11 @@ class Prediction(dict[str, Any]):
         # Before dict's own attributes, as one of the keys is `values`.
         return self[name] if name in self else super().__getattribute__(name)
 
+    @property
+    def problem(self) -> str:
+        """Of one that has an `error`."""
+        return f"{self.get('path', 'the bytes of a picture')}: {self['error']}"
+
     def __repr__(self) -> str:
         if "label" in self:
             return f"<{self.label}: {self.probability:.1%}>"

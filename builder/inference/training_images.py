@@ -5,15 +5,17 @@ from keras import ops
 
 from builder.data import Dataset, Split
 from builder.data.dataset import Array
+from builder.data.folds import folds_of
 from builder.errors import InputError
 from builder.report.found import Found
 from builder.runs.run import Run
 from builder.spec.pretrained import ARCHITECTURES
 from builder.support.progress import Progress
+from builder.tasks.rules import Rule
 from builder.tasks.thresholds import unit
 from builder.trained import trained_model
 from builder.training.features import Extractor
-from builder.training.head import HeadFit, folds_of
+from builder.training.head import HeadFit
 
 MOST_FEATURE_VALUES = 500_000_000
 
@@ -25,10 +27,11 @@ def audit(run: Run, dataset: Dataset, progress: Progress) -> Found:
     weights = None if run.config.train.start_from in ARCHITECTURES else trained_model(run)
     features = _features(Extractor.of(run, weights), dataset, progress)
     objective = task.objective(run.config, known.targets, ops)
-    logits = HeadFit(features, known, task, objective, run.config.train, folds_of(known)).out_of_fold
+    logits = HeadFit(features, known, task, objective, run.config.train, folds_of(dataset)).out_of_fold
     logits = logits * objective.calibration(logits, known.targets)
     outputs = ops.convert_to_numpy(objective.outputs(ops.convert_to_tensor(logits, "float32")))
-    doubts, suggested = task.doubts(outputs, known.targets), task.image_results(outputs, known.targets)["predicted"]
+    doubts = task.doubts(outputs, known.targets)
+    suggested = task.choice(outputs, Rule(), run.classes, np).predicted
     order = np.argsort(-doubts, kind="stable")[: np.count_nonzero(doubts)]
     rows = [
         _row(run, known, position)

@@ -1,8 +1,5 @@
 """Starting weights. Those that Keras lacks are assigned after building, so the saved model stays stock."""
 
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -10,24 +7,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+FIXED = ("zeros", "ones")
 WHITENING_EPSILON = 5e-4  # keeps directions with almost no variance from being blown up
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Keras's layers draw their seeds from Python's generator, which the caller gets back as it was."""
-    theirs = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(theirs)
-
-
-def initializer(name: str) -> Any:
+def initializer(name: str, seed: int | None = None) -> Any:
     if name in ("fan_in_uniform", "identity", "whiten"):  # ±1/√fan-in, which is PyTorch's default
-        return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
-    return keras.initializers.RandomNormal(stddev=1) if name == "unit_normal" else name
+        return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform", seed)
+    if name == "unit_normal":
+        return keras.initializers.RandomNormal(stddev=1, seed=seed)
+    return keras.initializers.get({"class_name": name, "config": {} if name in FIXED else {"seed": seed}})
 
 
 def start_as_identity(layer: keras.Layer) -> None:

@@ -3,6 +3,7 @@
 Keras is given hyperparameters only. It works out every shape and weight itself, or the check could not fail.
 """
 
+import random
 import re
 import sys
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from builder.model.initializers import initializer, start_as_identity
+from builder.model.initializers import FIXED, initializer, start_as_identity
 from builder.plan.graph import Add, Dense, Flatten, Input, Join, Multiply, Node, PadShortcut, Plan
 from builder.plan.size import refuse_oversized
 from builder.plan.windows import Window, cuts_after_valid, keras_padding, overhang_factors, windows
@@ -44,9 +45,9 @@ OUTPUT_LAYER = "output"
 EAGER_BATCH = 2  # given one image outside a graph, oneDNN on AVX2 takes a kernel that is 500 times slower
 
 
-def build_model(plan: Plan, normalize: Normalize | None = None) -> keras.Model:
+def build_model(plan: Plan, normalize: Normalize | None = None, seed: int | None = None) -> keras.Model:
     """A float32 model. With `normalize` it takes raw pixels in 0..255."""
-    return Assembler().model(plan, normalize)
+    return Assembler().model(plan, normalize, seed)
 
 
 def features_of(model: keras.Model, plan: Plan) -> Tensor:
@@ -73,8 +74,10 @@ class Assembler:
     def conv_layer(self, filters: int | None, **options: Any) -> keras.Layer:
         return layers.Conv2D(filters, **options)
 
-    def model(self, plan: Plan, normalize: Normalize | None) -> keras.Model:
+    def model(self, plan: Plan, normalize: Normalize | None, seed: int | None = 0) -> keras.Model:
+        """Without a seed, Keras draws from Python's generator, as it does for a model of the user's own."""
         refuse_oversized(plan)
+        self._seeds = None if seed is None else random.Random(seed)
         # Keras walks the graph recursively.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 400 + 8 * len(plan.layers)))
         image = x = keras.Input(plan.input.output, name="image")
@@ -102,8 +105,18 @@ class Assembler:
                     layer.trainable = False  # which also keeps batch norm in inference mode
         return model
 
+    def next_seed(self) -> int | None:
+        return self._seeds.randint(1, 10**9) if self._seeds else None
+
+    def initializer(self, name: str) -> Any:
+        return initializer(name, None if name in FIXED else self.next_seed())
+
     def named(self, node: Node, helper: str = "") -> dict[str, str]:
         return {"name": f"{node.name}_{helper}" if helper else node.name, "dtype": self.precision}
+
+    def averaging(self, node: Node) -> dict[str, str]:
+        """For a mean over a whole map. In float16, a count of 256 × 256 is infinite, and no gradient would pass."""
+        return self.named(node) | ({"dtype": "float32"} if self.precision == "mixed_float16" else {})
 
     def layer(self, node: Node, inputs: list[Tensor], activation: str) -> Tensor:
         operation, x, named = node.operation, inputs[0], self.named(node)
@@ -114,7 +127,7 @@ class Assembler:
                 x = self.pooling(node, operation, x)
             case GlobalPool():
                 pool = layers.GlobalMaxPooling2D if operation.type == "max" else layers.GlobalAveragePooling2D
-                x = pool(keepdims=operation.keep_dims, **named)(x)
+                x = pool(keepdims=operation.keep_dims, **self.averaging(node))(x)
             case BatchNorm():
                 x = self.batch_norm(node, operation, x)
             case LayerNorm():
@@ -145,7 +158,8 @@ class Assembler:
                 )
                 x = layers.Rescaling(scale, offset, **named)(x)
             case StochasticDepth():
-                x = layers.Dropout(operation.rate, noise_shape=(None, *[1] * len(x.shape[1:])), **named)(x)
+                whole_images = None, *[1] * len(x.shape[1:])
+                x = layers.Dropout(operation.rate, whole_images, self.next_seed(), **named)(x)
             case Multiply():
                 x = layers.Multiply(**named)(inputs)
             case Activation(slope=float() as slope):
@@ -156,11 +170,12 @@ class Assembler:
             case Activation():
                 x = self.activation(operation.type, x, named)
             case Dropout():
-                x = (layers.SpatialDropout2D if operation.spatial else layers.Dropout)(operation.rate, **named)(x)
+                dropout = layers.SpatialDropout2D if operation.spatial else layers.Dropout
+                x = dropout(operation.rate, seed=self.next_seed(), **named)(x)
             case Flatten():
                 x = layers.Flatten(**named)(x)
             case Dense(units, bias, init):
-                x = layers.Dense(units, use_bias=bias, kernel_initializer=initializer(init), **named)(x)
+                x = layers.Dense(units, use_bias=bias, kernel_initializer=self.initializer(init), **named)(x)
             case Add():
                 x = layers.Add(**named)(inputs)
             case Join():
@@ -189,7 +204,7 @@ class Assembler:
         return self.batch_norm_layer(momentum=norm.momentum, **_norm_options(norm), **self.named(node))(x)
 
     def transposed(self, node: Node, conv: Transposed, x: Tensor) -> Tensor:
-        options = {"use_bias": conv.has_bias, "kernel_initializer": initializer(conv.init), **self.named(node)}
+        options = {"use_bias": conv.has_bias, "kernel_initializer": self.initializer(conv.init), **self.named(node)}
         padding = "same" if conv.padding == "same" else "valid"
         x = layers.Conv2DTranspose(conv.filters, conv.kernel, conv.stride, padding, **options)(x)
         cuts = cuts_after_valid(conv)
@@ -208,7 +223,7 @@ class Assembler:
             "use_bias": conv.has_bias,
             **self.named(node),
         }
-        start = initializer(conv.init)
+        start = self.initializer(conv.init)
         if isinstance(conv, Conv):
             layer = self.conv_layer(conv.filters, groups=conv.groups, kernel_initializer=start, **options)
         elif conv.stride[0] == conv.stride[1]:

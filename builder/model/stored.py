@@ -1,8 +1,11 @@
 """A trained model on disk."""
 
+import io
+import json
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import keras
 
@@ -11,6 +14,9 @@ from builder.model.network import build_model
 from builder.plan import Plan
 from builder.spec.recipe import Normalize
 from builder.support.files import replacing
+from builder.support.weight_files import require_self_contained
+
+NEWER_OPTIONS = ("input_axes", "output_axes")  # than Keras 3.13
 
 
 def copy_weights(source: keras.Model, target: keras.Model, layer_names: Iterable[str]) -> None:
@@ -30,17 +36,33 @@ def copy_layer(source: keras.Layer, target: keras.Layer) -> None:
 
 def save_model(trained: keras.Model, plan: Plan, normalize: Normalize, path: Path) -> keras.Model:
     """Saves and returns a float32 rebuild from stock layers, whatever the training used."""
-    model = build_model(plan, normalize)
+    model = build_model(plan, normalize, seed=plan.config.train.seed)
     copy_weights(trained, model, [node.name for node in plan.layers])
     with replacing(path) as draft:
         model.save(draft)
+        make_portable(draft)
     return model
+
+
+def make_portable(path: Path) -> None:
+    """Takes options that are not in use out of the model's description, where an older Keras would refuse them."""
+
+    def without_newer_options(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if key not in NEWER_OPTIONS or value is not None}
+
+    with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as old, zipfile.ZipFile(path, "w") as new:
+        for member in old.infolist():
+            content = old.read(member)
+            if member.filename == "config.json":
+                content = json.dumps(json.loads(content, object_hook=without_newer_options)).encode()
+            new.writestr(member, content)
 
 
 def load_model(plan: Plan, normalize: Normalize, path: Path) -> keras.Model:
     """Takes only the weights from the file. Its own description of the model could name code to run."""
-    model = build_model(plan, normalize)
+    model = build_model(plan, normalize, seed=plan.config.train.seed)
     try:
+        require_self_contained(path)
         model.load_weights(path)
     except (ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
         cause = str(error).splitlines()[0]

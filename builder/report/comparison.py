@@ -164,9 +164,11 @@ class Comparison(Shown):
     @cached_property
     def contests(self) -> list[Contest]:
         groups: dict[object, list[Entry]] = {}
-        for entry in self.entries:
-            if entry.runs:
-                groups.setdefault(_data_of(entry.runs[0]), []).append(entry)
+        trained = [entry for entry in self.entries if entry.runs]
+        same_data = _in_either_order([entry.runs[0] for entry in trained])
+        for entry in trained:
+            data = _data_of(entry.runs[0])
+            groups.setdefault(same_data.get(data, data), []).append(entry)
         for group in groups.values():
             name = _shared_score([run for entry in group for run in entry.runs])
             for entry in group:
@@ -236,6 +238,8 @@ def compare(items: Iterable["Plan | Run"]) -> Comparison:
             runs.append(item)
     comparison = Comparison(_named_apart(list(entries.values())), notes)
     notes += _findings(comparison.entries)
+    if plain := [entry.name for entry in comparison.entries if any(run.has_only_plain_scores for run in entry.runs)]:
+        notes.append(f"The stored scores of {some(plain)} are without the decision rule; `decide` scores them with it.")
     if len(comparison.contests) > 1:
         notes.append("Runs on different data are not ranked against each other.")
     if len({entry.hardware for entry in comparison.entries if entry.runs}) > 1:
@@ -269,6 +273,16 @@ def _shared_score(runs: list["Run"]) -> str:
 
 def _data_of(run: "Run") -> tuple[str, ...]:
     return run.config.task, run.record.data.fingerprint, run.record.data.splits["test"].fingerprint
+
+
+def _in_either_order(runs: list["Run"]) -> dict[tuple[str, ...], tuple[str, ...]]:
+    """One name for the same data, whichever of its two classes `data.positive` has put last."""
+    names: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for run in runs:
+        if run.record.data.swapped:
+            both = _data_of(run), (run.config.task, *run.record.data.swapped)
+            names |= dict.fromkeys(both, min(both))
+    return names
 
 
 def _named_apart(entries: list[Entry]) -> list[Entry]:

@@ -100,7 +100,7 @@ def _run(run: Run) -> list[str]:
 
 
 def _scores(scores: Scores) -> list[str]:
-    parts = [_labelled(results.overall_lines(scores))]
+    parts = [_labelled(results.headline(scores))]
     if scores.per_class:
         parts.append(_table(*results.class_table(scores)))
     if scores.confusion:

@@ -52,7 +52,7 @@ def write_report(
 def _architectures(comparison: Comparison) -> list[dict[str, str]]:
     plans: dict[str, Plan] = {}
     for entry in comparison.entries:
-        if not any(_shape_of(entry.plan) == _shape_of(other) for other in plans.values()):
+        if not any(entry.plan.config.network == other.config.network for other in plans.values()):
             plans[entry.name] = entry.plan
     scale, drawings = Scale.of([plan for plan in plans.values() if not folds(plan)] or list(plans.values())), []
     for name, plan in plans.items():
@@ -61,10 +61,6 @@ def _architectures(comparison: Comparison) -> list[dict[str, str]]:
         except InputError as error:  # too large to draw, which should not cost the user the rest
             drawings.append({"excuse": str(error)})
     return drawings
-
-
-def _shape_of(plan: Plan) -> object:
-    return plan.config.input, plan.config.layers, plan.config.head
 
 
 def _contest(contest: Contest, with_images: bool) -> dict[str, Any]:
@@ -79,14 +75,13 @@ def _contest(contest: Contest, with_images: bool) -> dict[str, Any]:
             per_class.append(
                 (name, [(score_text(key, value), value, 0 if key == "rmse" else max(value, 0)) for value in values])
             )
-    confusions = [
-        (
-            entry.name,
-            embedded_figure(confusion_figure(entry.name, classes, np.sum([s.confusion for s in seeds], axis=0))),
-        )
-        for entry, seeds in zip(entries, tests, strict=True)
-        if seeds[0].confusion
-    ]
+    confusions = []
+    for entry, seeds in zip(entries, tests, strict=True):
+        if seeds[0].confusion:
+            summed = np.sum([scores.confusion for scores in seeds], axis=0)
+            confusions.append(
+                (entry.name, embedded_figure(confusion_figure(entry.name, entry.runs[0].classes, summed)))
+            )
     return {
         "title": contest.title,
         "names": [entry.name for entry in entries],
@@ -102,8 +97,11 @@ def _contest(contest: Contest, with_images: bool) -> dict[str, Any]:
 def _disputes(contest: Contest, with_images: bool) -> dict[str, Any]:
     """The test images on which the entries' first runs are most evenly and most confidently split."""
     runs = [entry.runs[0] for entry in contest.entries]
-    classes, results = runs[0].record.data.classes, [run.test_results() for run in runs]
-    predicted, confidence = (np.array([result[key] for result in results]) for key in ("predicted", "confidence"))
+    classes, results = runs[0].classes, [run.test_results() for run in runs]
+    # By name, as runs may order their classes differently. A withheld answer is -1, and so the last name.
+    names = [np.array([*run.classes, "no answer"]) for run in runs]
+    predicted = np.array([own[result["predicted"]] for own, result in zip(names, results, strict=True)])
+    confidence = np.array([result["confidence"] for result in results])
     largest_camp = (predicted[:, None] == predicted[None]).sum(0).max(0)
     disputed = np.flatnonzero(largest_camp < len(runs))
     chosen = disputed[np.lexsort((-confidence.min(0)[disputed], largest_camp[disputed]))[:MOST_DISPUTES]]
@@ -113,7 +111,7 @@ def _disputes(contest: Contest, with_images: bool) -> dict[str, Any]:
     for number, position in enumerate(chosen):
         camps: dict[str, list[str]] = {}
         for entry, label in zip(contest.entries, predicted[:, position], strict=True):
-            camps.setdefault(classes[label], []).append(entry.name)
+            camps.setdefault(str(label), []).append(entry.name)
         camps = dict(sorted(camps.items(), key=lambda camp: -len(camp[1])))
         picture = None if images is None else _thumbnail(images[number])
         cases.append({"picture": picture, "truth": classes[results[0]["target"][position]], "camps": camps})

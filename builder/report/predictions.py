@@ -12,17 +12,22 @@ Result = Mapping[str, Any]
 ROWS_PER_TABLE = 1_000
 
 
+def answer_first(prediction: Result) -> list[Result]:
+    """The likeliest classes, behind the model's answer. A decision rule may answer with a less likely one."""
+    ranked: list[Result] = prediction.get("top", [])
+    if "label" not in prediction:
+        return ranked
+    others = [entry for entry in ranked if entry["label"] != prediction["label"]]
+    return [prediction, *others][: len(ranked)]
+
+
 def cells(prediction: Result, top: int) -> list[tuple[str, str | float]]:
     found: list[tuple[str, str | float]] = [("file", prediction.get("path", "")), *prediction.get("values", {}).items()]
     if "verdict" in prediction:
         found.insert(1, ("verdict", prediction["verdict"]))
     if "tags" in prediction:
         found.append(("tags", "; ".join(prediction["tags"])))
-    ranked = prediction.get("top", [])
-    if "label" in prediction:  # a decision rule may answer with another than the likeliest
-        others = [entry for entry in ranked if entry["label"] != prediction["label"]]
-        ranked = [prediction, *others][: len(ranked)]
-    for rank, entry in enumerate(ranked[:top], start=1):
+    for rank, entry in enumerate(answer_first(prediction)[:top], start=1):
         suffix = f" {rank}" if rank > 1 else ""
         found += [(f"label{suffix}", entry["label"]), (f"probability{suffix}", entry["probability"])]
     return found

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from builder.report.text import labelled, table
 from builder.support.files import bytes_text
+from builder.support.findings import some
 
 if TYPE_CHECKING:  # comparing configs should not wait for NumPy
     from builder.runs.record import Export
@@ -19,7 +21,7 @@ TITLES = {"top5_accuracy": "top-5 accuracy", "f1": "F1", "auc": "AUC", "mae": "M
 RULE_FIGURES = {
     "accepted": "answers for {:.1%}",
     "accuracy": "is right on {:.1%} of those",
-    "recall": "finds {:.1%} of what is sought",
+    "recall": "finds {:.1%} of {sought}",
     "false_alarms": "wrongly reports {:.1%} of the rest",
     "familiar": "takes {:.1%} as familiar",
 }
@@ -30,7 +32,7 @@ def score_title(name: str) -> str:
 
 
 def score_text(name: str, value: float) -> str:
-    if name == "images":
+    if name in ("images", "withheld"):
         return f"{value:,.0f}"
     return f"{value:.4g}" if name in ("mae", "rmse", "r2", "auc") else f"{value:.2%}"
 
@@ -70,8 +72,18 @@ def class_table(scores: Scores) -> tuple[list[str], list[list[str]]]:
     return ["", *map(score_title, columns)], rows
 
 
+def headline(scores: Scores) -> dict[str, str]:
+    """The overall scores, and beside them what a rule did."""
+    lines = overall_lines(scores)
+    if scores.decision:
+        lines["decision"] = rule_line(scores.decision, scores.sought)
+    if scores.plain:
+        lines["without the rule"] = scores_line(scores.plain, with_intervals=False)
+    return lines | {f"finding {number}": finding.message for number, finding in enumerate(scores.findings, start=1)}
+
+
 def scores_text(scores: Scores, width: int | None = None) -> str:
-    parts = [labelled(overall_lines(scores))]
+    parts = [labelled(headline(scores))]
     if scores.per_class:
         parts.append(table(*class_table(scores), width=width))
     if scores.confusion:
@@ -108,8 +120,9 @@ def export_line(export: Export) -> str:
     )
 
 
-def rule_line(figures: dict[str, float]) -> str:
-    return "on test images, it " + ", ".join(RULE_FIGURES[name].format(value) for name, value in figures.items())
+def rule_line(figures: dict[str, float], sought: Sequence[str]) -> str:
+    parts = [RULE_FIGURES[name].format(value, sought=some(sought)) for name, value in figures.items()]
+    return f"on test images, it {', '.join(parts)}"
 
 
 def run_data(run: Run) -> dict[str, Any]:
@@ -139,6 +152,10 @@ def run_lines(run: Run) -> dict[str, str]:
         "Validation": scores_line(record.validation, with_intervals=False),
         "Test": scores_line(record.test),
     }
+    if record.test.plain:
+        lines["Without the rule"] = scores_line(record.test.plain, with_intervals=False)
+    elif run.has_only_plain_scores:
+        lines["Test"] += "; all without the rule"
     if record.test_augmented:
         lines["Test, augmented"] = scores_line(record.test_augmented)
     if record.test.calibration_error is not None:
@@ -148,7 +165,7 @@ def run_lines(run: Run) -> dict[str, str]:
         scored = ", ".join(f"{condition} {score_text(name, value)}" for condition, value in values.items())
         lines["Conditions"] = f"on {record.conditions.images:,} test images: {scored}"
     if record.rule_on_test:
-        lines["Decision"] = rule_line(record.rule_on_test)
+        lines["Decision"] = rule_line(record.rule_on_test, record.rule.sought)
     worth_repeating = [found for found in record.findings if found.kind not in ("reading", "parent")]
     for number, finding in enumerate(worth_repeating, start=1):
         lines[f"Finding {number}"] = finding.message

@@ -111,8 +111,9 @@ def _results(contest: Contest) -> Grid:
         verdicts = [Cell(test.verdict, test.p_value) for test in contest.tests]
         rows = [[*row, verdict] for row, verdict in zip(rows, [Cell("", 1), *verdicts], strict=True)]
         remarks = [
-            f"Each gap on the test images gets a paired test at the 5% level, corrected for {len(remarks)} "
-            "comparisons. With one seed, another might change the verdict. The JSON has each p."
+            "The last column says how each model did against the first on the test images, by a paired test at the "
+            f"5% level that is corrected for {len(remarks)} comparisons. With one seed, another might change the "
+            "verdict. The JSON has each p."
         ]
     if len(entries) > 1:
         remarks.insert(0, f"Ranked by validation {score_title(name)}.")
@@ -138,7 +139,7 @@ def _trust(contest: Contest) -> Grid | None:
         calibration = Cell("") if error is None else Cell(f"{error:.1%}", error)
         rows.append([Cell(name, name), _figure("images", found.images), *cells, calibration])
         if record.rule_on_test:
-            remarks.append(f"The decision rule of {name}: {rule_line(record.rule_on_test)}.")
+            remarks.append(f"The decision rule of {name}: {rule_line(record.rule_on_test, record.rule.sought)}.")
     headings = ["Model", "Images", *(column.capitalize() for column in columns), "Calibration error"]
     return Grid(f"Test {score_title(found.score)} under worse conditions", headings, rows, 1, tuple(remarks))
 

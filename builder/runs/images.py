@@ -1,24 +1,33 @@
 """Which images a run was trained on, and which a score of it may use."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from builder.data import Collection, Dataset, Split, load_dataset, read_source
+from builder.data.cache import recalled, remembered
 from builder.data.dataset import Array, Images, Rows
 from builder.data.images import Decoder
 from builder.data.pixels import has_deep_pictures
-from builder.data.seen import Seen, without_parents_images
-from builder.data.splits import split_collection
+from builder.data.seen import THUMBNAIL, Seen, thumbnails_of, without_test_images
+from builder.data.splits import dataset_of_rows, split_collection
 from builder.errors import InputError
 from builder.runs.record import SplitFacts
 from builder.runs.run import RESUMING_SETTINGS, Run
 from builder.spec import Config
 from builder.spec.overrides import Settings
 from builder.spec.recipe import DATA_RULES
-from builder.support.progress import Progress
+from builder.support.findings import valid_text
+from builder.support.progress import SILENT, Progress
+
+
+class Unseen(NamedTuple):
+    split: Split
+    left_out: tuple[str, ...] = ()  # the names of the images that the run has seen
 
 
 def split_facts(dataset: Dataset) -> dict[str, SplitFacts]:
@@ -28,11 +37,28 @@ def split_facts(dataset: Dataset) -> dict[str, SplitFacts]:
 
 
 def as_the_run_had_it(run: Run, dataset: Dataset) -> Dataset:
-    rows = run.splits() if dataset.fingerprint == run.record.data.fingerprint else {}
-    if rows:  # another machine's rounding might call one more pair of pictures copies
-        train, validation, test = (Split(dataset.train.collection, rows[name]) for name in dataset.splits)
-        return replace(dataset, train=train, validation=validation, test=test)
-    return without_parents_images(dataset, run.seen()) if run.record.parent else dataset
+    """With the run's own splits, if this is its data. Other data stays as it is."""
+    if stored := _with_stored_splits(run, dataset.train.collection):
+        return replace(dataset, train=stored.train, validation=stored.validation, test=stored.test)
+    if dataset.fingerprint != run.record.data.fingerprint or split_facts(dataset) == run.record.data.splits:
+        return dataset
+    return without_test_images(dataset, run.seen().has_exactly(dataset.test))  # those of its parent or its teacher
+
+
+def _with_stored_splits(run: Run, collection: Collection) -> Dataset | None:
+    """Another version, or another machine's rounding, might call one more pair of pictures copies."""
+    rows = run.splits()
+    if not rows or set(collection.classes) != set(run.classes):
+        return None
+    dataset = dataset_of_rows(collection, rows, run.config.data)
+    return dataset if dataset.fingerprint == run.record.data.fingerprint else None
+
+
+def dataset_of(run: Run, config: Config, progress: Progress = SILENT, *, download: bool = True) -> Dataset:
+    """The config's data, which has the run's own splits if it is the run's."""
+    if run.splits() and (stored := _with_stored_splits(run, read_source(config, progress, download=download))):
+        return replace(stored, source=config.data.source)
+    return as_the_run_had_it(run, load_dataset(config, progress, download=download))
 
 
 def has_same_data(run: Run, dataset: Dataset) -> bool:
@@ -55,20 +81,37 @@ def require_same_data(run: Run, dataset: Dataset) -> None:
 
 def own_data(run: Run, data: Path | str | Dataset | None, settings: Settings, progress: Progress) -> Dataset:
     """The run's data, from where `data` says that it is now. It is refused if it has changed."""
-    if not isinstance(data, Dataset):
-        data = load_dataset(run.config_with(data, settings, RESUMING_SETTINGS), progress)
-    dataset = as_the_run_had_it(run, data)
+    if isinstance(data, Dataset):
+        dataset = as_the_run_had_it(run, data)
+    else:
+        dataset = dataset_of(run, run.config_with(data, settings, RESUMING_SETTINGS), progress)
     require_same_data(run, dataset)
     return dataset
 
 
-def own_test_images(run: Run, positions: Rows) -> Images | None:
-    """Some of a run's test images, if exactly that test set is on this machine."""
+def _test_at_hand(run: Run) -> Split | None:
+    """The run's test images, if exactly those are on this machine."""
     try:
-        test = as_the_run_had_it(run, load_dataset(run.config, download=False)).test
+        test = dataset_of(run, run.config, download=False).test
     except InputError:
         return None
-    return test.images(positions) if test.fingerprint == run.record.data.splits["test"].fingerprint else None
+    return test if test.fingerprint == run.record.data.splits["test"].fingerprint else None
+
+
+def own_test_images(run: Run, positions: Rows) -> Images | None:
+    test = _test_at_hand(run)
+    return None if test is None else test.images(positions)
+
+
+def groups_of_test_images(runs: Sequence[Run]) -> Rows | None:
+    """For runs with the same test images. Older runs did not keep the groups, which then come from the data."""
+    for results in map(Run.test_results, runs):
+        if "group" in results:
+            return results["group"]
+    kinds = {finding.kind for finding in runs[0].findings}
+    if kinds & {"groups", "copies"} and (test := _test_at_hand(runs[0])):
+        return test.groups
+    return None if "groups" in kinds else np.arange(len(results["error"]))
 
 
 def source_to_score(run: Run, config: Config, progress: Progress) -> Collection:
@@ -86,48 +129,93 @@ def source_to_score(run: Run, config: Config, progress: Progress) -> Collection:
     return collection
 
 
-def images_to_score(run: Run, source: Collection | Dataset, progress: Progress) -> Split:
+def images_to_score(run: Run, source: Collection | Dataset, progress: Progress) -> Unseen:
     """The source's test images, or all where it has none, without those that the run has seen."""
     for finding in source.findings:
         progress.note(str(finding))
-    own_test = _own_test(run, source)
-    if own_test is not None and (run.record.format > 1 or run.config.data.is_public):
-        return own_test  # training has kept it clean already, or it is as published
-    seen = run.seen()
-    if own_test is not None:
-        split = own_test
-    elif isinstance(source, Dataset):
-        split = source.test
+    split = _own_test(run, source)
+    if split is not None and run.has_published_test_set:
+        return Unseen(split)
+    if split is not None and run.record.format > 1:
+        # Training has held it against its parents. The rule for copies may have learned more since.
+        is_itself_seen = is_seen = _is_in_seen_group(split, run.seen().has_exactly(split.collection.everything))
     else:
-        split = Split(source, source.parts.get("test", np.arange(len(source.targets))))
-        _require_knowable(run, source)
-    is_itself_seen = seen.has(split)
-    is_seen = np.isin(split.groups, _seen_groups(split, is_itself_seen, seen))
+        if split is None:
+            split = _test_or_all(run, source)
+        seen_images = seen_by(run, split.collection)
+        is_itself_seen, is_seen = seen_images[split.rows], _is_in_seen_group(split, seen_images)
     grouped_by = split.collection.grouped_by if (is_seen & ~is_itself_seen).any() else ""
     or_related = f", or on others of their group by {grouped_by}" if grouped_by else ""
-    if is_seen.all() and own_test is not None and run.config.train.parent_run:
-        progress.note("The starting weights have learned from every test image, which flatters the score")
-        return split
     if is_seen.all():
         message = f"trained or validated on all {len(split):,} of these images{or_related}; score others"
         raise InputError(f"{run.folder}: {message}")
     if is_seen.any():
         progress.note(f"Left out {is_seen.sum():,} images that the run trained or validated on{or_related}")
-    return replace(split, rows=split.rows[~is_seen])
+    left_out = tuple(valid_text(split.collection.name(row)) for row in split.rows[is_seen])
+    return Unseen(replace(split, rows=split.rows[~is_seen]), left_out)
 
 
-def _seen_groups(split: Split, is_seen: Array, seen: Seen) -> Rows:
-    """A copy of a seen picture is seen, and so is another picture of a seen patient."""
-    collection = split.collection
-    return np.union1d(split.groups[is_seen], collection.groups[np.isin(collection.digests, seen.digests)])
+def _test_or_all(run: Run, source: Collection | Dataset) -> Split:
+    if isinstance(source, Dataset):
+        return source.test
+    _require_knowable(run, source)
+    return Split(source, source.parts["test"]) if "test" in source.parts else source.everything
+
+
+def without_images_of(parent: Run, dataset: Dataset, own: Seen | None) -> Dataset:
+    """For a run that starts from `parent`, or learns from it. `own` is what the run has seen of a public set."""
+    test = dataset.test
+    is_known = own.has_exactly(test) if own else _is_in_seen_group(test, seen_by(parent, test.collection))
+    if is_known.all():
+        raise InputError(
+            f"{parent.folder}: has learned from all {len(test):,} test images, so they cannot test a run that builds "
+            "on it; add new images, or give them a test folder of images that it has not seen"
+        )
+    return without_test_images(dataset, is_known)
+
+
+def seen_by(run: Run, collection: Collection) -> Array:
+    """Which of a source's images the run has trained or validated on, or are copies of those."""
+    return run.seen().has(collection, lambda: _thumbnails_at_hand(run))
+
+
+def _is_in_seen_group(split: Split, seen_images: Array) -> Array:
+    """Another picture of a seen patient is seen too. `seen_images` is about all of the split's source."""
+    return np.isin(split.groups, split.collection.groups[seen_images])
+
+
+def keep_thumbnails(dataset: Dataset) -> None:
+    """In the cache and not in the run, which may be passed on. They know copies again once the data has moved."""
+    if dataset.train.collection.copies is not None:
+        remembered(f"thumbnails {dataset.fingerprint}", lambda: thumbnails_of(dataset.train.collection))
+
+
+def _thumbnails_at_hand(run: Run) -> Array:
+    """Of the run's data, and of that of the runs that it builds on."""
+    found, waiting, visited = [np.empty(0, THUMBNAIL)], [run], {run.folder.resolve()}
+    while waiting:
+        run = waiting.pop()
+        with suppress(InputError):
+            kept = recalled(f"thumbnails {run.record.data.fingerprint}")
+            found.append(thumbnails_of(read_source(run.config, download=False)) if kept is None else kept)
+        for folder in {
+            Path(each) for each in (run.config.train.parent_run, run.config.train.teacher) if each
+        } - visited:
+            visited.add(folder)
+            with suppress(InputError):
+                waiting.append(Run.open(folder))
+    return np.concatenate(found)
 
 
 def _own_test(run: Run, source: Collection | Dataset) -> Split | None:
     """The run's test images, if this is the very data that it had."""
-    try:
-        dataset = source if isinstance(source, Dataset) else split_collection(source, run.config.data)
-    except InputError:
-        return None
+    if isinstance(source, Dataset):
+        dataset = source
+    else:
+        try:
+            dataset = _with_stored_splits(run, source) or split_collection(source, run.config.data)
+        except InputError:
+            return None
     dataset = as_the_run_had_it(run, dataset)
     return dataset.test if split_facts(dataset) == run.record.data.splits else None
 

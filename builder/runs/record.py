@@ -45,6 +45,10 @@ class DataFacts(Part):
     classes: tuple[str, ...]
     normalize: Normalize
     splits: dict[str, SplitFacts]
+    # Of two classes: the fingerprints of all images and of the test images, with the classes in the other order.
+    swapped: tuple[str, str] | None = None
+    # What each number among labels from Python stands for; empty where they are the names. Older runs do not say.
+    label_names: tuple[str, ...] | None = None
 
 
 class Timing(NamedTuple):
@@ -70,8 +74,9 @@ class Export(Part):
     max_difference: float
     agreement: float | None
     points_lost: float | None = None  # of the validation score, by int8
+    points_at_risk: float | None = None  # the same, as the model's own probabilities expect it on all the images
     float_operations: list[str] = []  # of an int8 export: those that LiteRT has no integer form of
-    # The main score of validation images from their original files, resized with and without antialiasing.
+    # The main score of test images from their original files, resized with and without antialiasing.
     resized: dict[str, float] = {}
     latency_ms: float
     processor: str  # that the latency was measured on

@@ -34,7 +34,7 @@ from builder.tasks.base import Task
 from builder.tasks.scores import Scores
 
 RUNS, SAVED_MODELS = "runs", "saved_models"
-CONFIG, HISTORY, SEEN = "config.yaml", "history.csv", "seen.bin"
+CONFIG, HISTORY, SEEN, MODEL = "config.yaml", "history.csv", "seen.bin", "model.keras"
 TEST_RESULTS, REPORT, LOOKS, SPLITS = "test.npz", "report.html", "seen.npz", "splits.npz"
 REFERENCES, OUT_OF_FOLD = "references.npz", "out-of-fold.npz"
 SEEN_TYPE = "<u8"
@@ -122,6 +122,20 @@ class Run(Shown):
         return self.record.data.classes
 
     @property
+    def has_published_test_set(self) -> bool:
+        """Whether all of a public set's test images are a fair test of it."""
+        may_have_seen_some = any(finding.kind == "seen" for finding in self.findings) or (
+            self.record.format == 1 and self.config.train.parent_run is not None
+        )
+        return self.config.data.is_public and not may_have_seen_some
+
+    @property
+    def has_only_plain_scores(self) -> bool:
+        """Whether it has a rule that its stored scores leave out, as those of release 0.2.0 do."""
+        test = self.record.test
+        return bool(test and not test.decision and not self.record.rule.is_empty and self.task.gives_labels)
+
+    @property
     def findings(self) -> list[Finding]:
         return self.record.findings
 
@@ -172,7 +186,7 @@ class Run(Shown):
 
     @property
     def model_file(self) -> Path:
-        return self.folder / "model.keras"
+        return self.folder / MODEL
 
     @property
     def report_file(self) -> Path:
@@ -247,7 +261,7 @@ class Run(Shown):
         self._write_arrays(TEST_RESULTS, results)
 
     def test_results(self) -> dict[str, NDArray[Any]]:
-        """For each test image: `target`, `predicted`, `error` and, where one class is picked, `confidence`."""
+        """For each test image: `target`, `predicted`, `error`, its `group`, and for labels their `confidence`."""
         results = self._read_arrays(TEST_RESULTS)
         if len(results.get("error", ())) != self.record.data.splits["test"].images:
             raise InputError(f"{self.folder / TEST_RESULTS}: is damaged: it is not of the run's test images")
@@ -262,7 +276,7 @@ class Run(Shown):
         """The images that training saw, which an evaluation must leave out."""
         content, splits = self._read(SEEN), self.record.data.splits
         expected = 8 * (splits["train"].images + splits["validation"].images)
-        has_inherited = self.config.train.parent_run or self.config.train.teacher
+        has_inherited = self.config.train.start_from or self.config.train.teacher
         is_whole = len(content) == expected or (has_inherited and content and len(content) % 8 == 0)
         if not is_whole:
             raise InputError(f"{self.folder / SEEN}: is damaged: it does not list the images that the run trained on")
@@ -345,6 +359,10 @@ def _stored_config(
     config = load_config(folder / CONFIG, settings, data=data)
     if record.format == 1:
         config = config.with_data(rules=1).with_augment(aliasing=0).with_train(calibrate=False, keep_head=False)
+    is_unnamed = config.decision.recall and not config.decision.find and config.data.positive is None
+    if is_unnamed and config.task_kind.labels == "class":  # release 0.2.0 sought a binary model's second class
+        decision = config.decision.model_copy(update={"find": record.data.classes[1:]})
+        config = config.model_copy(update={"decision": decision})
     if record.parent and is_run(beside := (folder / record.parent.path).resolve()):
         config = config.with_train(start_from=str(beside))
     return config

@@ -10,7 +10,7 @@ from builder.export.latency import timings
 from builder.plan import Plan
 from builder.searching.equal_time import training_cost
 from builder.spec.budget import MEASURED, Budget
-from builder.startup import start_keras
+from builder.startup import import_keras
 from builder.support.files import bytes_text
 
 Costs = dict[str, float]
@@ -42,6 +42,9 @@ class Scales:
         return {"params": plan.params, "macs": plan.macs, "memory": plan.peak_activations * self.budget.value_bytes}
 
     def guessed(self, plan: Plan) -> Costs:
+        for other, known in self.measured:
+            if other.config.network == plan.config.network:
+                return known
         costs = self.calculated(plan) | {"bytes": self._kernel_bytes(plan), "latency": 0}
         if self.measured:
             beside = [
@@ -59,7 +62,7 @@ class Scales:
     def measure(self, plan: Plan) -> Costs:
         costs = self.calculated(plan)
         if self.must_measure:
-            start_keras(verbose=False)
+            import_keras()
             from builder.export.untrained import write_untrained
 
             with TemporaryDirectory() as scratch:

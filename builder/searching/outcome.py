@@ -24,6 +24,7 @@ from builder.searching.proposing import Candidate
 from builder.searching.spaces import SearchSpace
 from builder.spec.budget import Budget
 from builder.support.files import replacing
+from builder.support.process import one_at_a_time
 from builder.support.shown import Shown
 from builder.sweep.trials import Trial
 
@@ -152,7 +153,7 @@ class SearchOutcome(Shown):
     def weigh_choices(self, study: Any) -> None:
         complete = [attempt for attempt in self.attempts if attempt.is_complete]
         if len(complete) >= LEAST_TRIALS_FOR_IMPORTANCE and len({attempt.first.merit() for attempt in complete}) > 1:
-            with warnings.catch_warnings(action="ignore"):
+            with one_at_a_time(), warnings.catch_warnings(action="ignore"):
                 self.importance = {
                     name: float(share) for name, share in optuna.importance.get_param_importances(study).items()
                 }

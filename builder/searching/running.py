@@ -20,7 +20,7 @@ from builder.searching.spaces import Architectures, GivenValues
 from builder.spec.budget import MEASURED
 from builder.spec.config import LONGEST_NAME
 from builder.spec.sweep import Space
-from builder.startup import start_keras
+from builder.startup import import_keras
 from builder.support.files import locked
 from builder.support.progress import SILENT, Progress
 from builder.sweep.pool import Pool
@@ -128,7 +128,7 @@ class _Search:
     def deliver(self, winner: Attempt) -> None:
         outcome, run = self.outcome, winner.first.run
         assert run
-        start_keras(verbose=False)
+        import_keras()
         exported = export(run, self.format, data=winner.first.dataset, progress=self.progress)
         exported = exported.model_copy(update={"path": str(run.resolved(exported.path))})
         config = outcome.folder / f"{winner.first.config.name}.yaml"

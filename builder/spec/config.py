@@ -104,6 +104,11 @@ class Config(Section):
     def task_kind(self) -> TaskKind:
         return TASKS[self.task]
 
+    @property
+    def network(self) -> tuple[object, ...]:
+        """All that the layers follow from."""
+        return self.input, self.layers, self.head
+
     def __repr__(self) -> str:
         return f"<Config {self.name}: {len(self.layers)} entries in layers>"
 

@@ -15,7 +15,8 @@ OPTIMIZER_KEYS = ("optimizer", "learning_rate", "weight_decay")
 PLAIN_HEAD_KEYS = {"pool", "dropout", "dropout_on", "outputs", "task", "bias", "loss", "output_activation"}
 # A number may be a picture's angle, size, place or brightness, so any change to the picture could make it wrong.
 NOT_FOR_NUMBERS = (
-    "flip", "flip_vertical", "crop", "rotate", "brightness", "contrast", "colour", "mixup", "cutmix", "label_smoothing",
+    "resize", "flip", "flip_vertical", "shift", "cutout", "crop", "rotate", "brightness", "contrast", "colour",
+    "mixup", "cutmix", "label_smoothing",
 )  # fmt: skip
 
 

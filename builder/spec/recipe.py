@@ -114,11 +114,16 @@ class Data(Section):
     seed: Seed = Field(0, description="Decides the splits, so that every training seed sees the same ones.")
     resize: Annotated[Literal["stretch", "crop", "pad"], AnyCase] = "stretch"
     columns: Annotated[tuple[str, ...], OneOrMany] = Field((), description="The label columns of a CSV file.")
-    positive: str | None = Field(None, description="The class that a binary model detects; by default the second.")
+    positive: str | None = Field(
+        None, description="The class that a binary model detects, and that `decision.recall` seeks."
+    )
     skip_unreadable: bool = False
     layout: Annotated[str | None, AnyCase] = Field(None, description="Chooses where a source can be read in two ways.")
     group: str | None = Field(
         None, description="A column, or a pattern in the path, whose images stay in one split; or none."
+    )
+    copies: Annotated[Literal["near", "exact"], AnyCase] = Field(
+        "near", description="Which copies of a picture stay in one split, and count as seen."
     )
     pixel_range: Annotated[PixelRange, WrapValidator(_pixel_range)] = Field(
         "measure", description="The values that are black and white in pictures of more than 8 bits."
@@ -135,6 +140,11 @@ class Data(Section):
     @classmethod
     def _a_stated_share_is_exact(cls, values: Any) -> Any:
         return {"min_validation": 0} | values if isinstance(values, dict) and "validation" in values else values
+
+    @property
+    def has_near_copies(self) -> bool:
+        """Whether pictures that are not exactly alike can count as copies."""
+        return self.rules > 1 and self.copies == "near"
 
     @property
     def is_public(self) -> bool:

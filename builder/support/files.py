@@ -1,6 +1,7 @@
 """Writing files so that a reader, or a crash, never finds half of one."""
 
 import errno
+import itertools
 import os
 import shutil
 import uuid
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from builder.errors import InputError
+
+SCRATCH_PREFIX = ".partial-"
 
 
 @contextmanager
@@ -23,9 +26,22 @@ def naming(place: Path) -> Iterator[None]:
 
 
 @contextmanager
+def reporting_disk_errors() -> Iterator[None]:
+    """A full or read-only disk is the user's to fix, like any other bad input."""
+    try:
+        yield
+    except OSError as error:
+        if not error.filename:
+            raise
+        place = Path(os.fsdecode(error.filename))
+        shown = Path(*itertools.takewhile(lambda part: not part.startswith(SCRATCH_PREFIX), place.parts))
+        raise InputError(f"{shown}: {error.strerror}") from None
+
+
+@contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder to build things in. Unlike tempfile's, it has the user's usual permissions."""
-    folder = parent / f".partial-{uuid.uuid4().hex}"
+    folder = parent / f"{SCRATCH_PREFIX}{uuid.uuid4().hex}"
     folder.mkdir(parents=True)
     try:
         with naming(parent):
@@ -36,7 +52,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 def remove_scratch_folders(parent: Path) -> None:
     """Clear what a killed process left. The caller must hold the lock on `parent`."""
-    for folder in parent.glob(".partial-*"):
+    for folder in parent.glob(f"{SCRATCH_PREFIX}*"):
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -27,7 +27,7 @@ def interrupts_deferred() -> Iterator[None]:
 
 
 def stop_if_interrupted() -> None:
-    if _received:
+    if _received and threading.current_thread() is threading.main_thread():
         raise KeyboardInterrupt
 
 

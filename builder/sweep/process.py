@@ -16,7 +16,7 @@ import psutil
 from builder.errors import BuilderError
 from builder.plan import load_plan
 from builder.report.display import Display
-from builder.startup import as_a_guest, start_keras
+from builder.startup import import_keras, quiet_command
 from builder.sweep.worker import PausedError
 
 STDIN, STDOUT, STDERR = 0, 1, 2
@@ -25,6 +25,10 @@ STDIN, STDOUT, STDERR = 0, 1, 2
 class _Pipes:
     def __init__(self) -> None:
         self._out = os.fdopen(os.dup(STDOUT), "w", buffering=1, encoding="utf-8")
+        # On Windows, a read that waits on standard input blocks a library that looks at it, as SciPy does on import.
+        self._in = os.fdopen(os.dup(STDIN), "rb", buffering=0)
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), STDIN)
         self._lines: queue.Queue[bytes] = queue.Queue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -36,7 +40,7 @@ class _Pipes:
 
     def _listen(self) -> None:
         """The system closes the pipe when the sweep ends, even by SIGKILL."""
-        for line in os.fdopen(STDIN, "rb", buffering=0):
+        for line in self._in:
             self._lines.put(line)
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):
@@ -54,7 +58,7 @@ def serve() -> None:
             os.dup2(log.fileno(), STDERR)
         error = None
         try:
-            with suppress(PausedError), as_a_guest(verbose=False):
+            with suppress(PausedError), quiet_command(verbose=False):
                 _train(order, pipes)
         except (BuilderError, OSError) as failure:
             error = str(failure)
@@ -72,7 +76,7 @@ def _train(order: dict[str, Any], pipes: _Pipes) -> None:
         if not pipes.receive():
             raise PausedError
 
-    start_keras(verbose=False)
+    import_keras()
     from builder import workflow
 
     if order["run"]:

@@ -1,9 +1,8 @@
 """Trains what a sweep still lacks, and compares all that it has."""
 
 import json
-import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,16 +97,14 @@ def require_cluster(ray: str | None) -> None:
 
 @contextmanager
 def workers(out: Path, folder: Path, ray: str | None, progress: Progress) -> Iterator[Pool]:
-    # Ray prints its news on standard output, which is for results.
-    with redirect_stdout(sys.stderr):
-        if ray is None:
-            pool: Pool = LocalPool(out, folder)
-        else:
-            from builder.sweep.cluster import RayPool
+    if ray is None:
+        pool: Pool = LocalPool(out, folder)
+    else:
+        from builder.sweep.cluster import RayPool
 
-            pool = RayPool(out, folder, ray, progress)
-        with closing(pool):
-            yield pool
+        pool = RayPool(out, folder, ray, progress)
+    with closing(pool):
+        yield pool
 
 
 def _train(outcome: Outcome, out: Path, ray: str | None, progress: Progress) -> None:

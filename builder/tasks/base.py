@@ -1,7 +1,7 @@
 """What every task answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,13 +12,14 @@ from builder.spec import Config
 from builder.spec.recipe import Train
 from builder.support.findings import some
 from builder.tasks.intervals import jackknife
-from builder.tasks.rules import Rule
+from builder.tasks.rules import Choice, Rule
 from builder.tasks.scores import Interval, Scores
 
 Tensor: TypeAlias = Any
 Ops: TypeAlias = Any  # keras.ops. It is handed in, so that using a task does not import Keras.
 
 THRESHOLD = 0.5  # at which a sigmoid decides
+CLEAR_MARGIN = 0.01  # a difference between probabilities that is still there in 8 bits
 MOST_NAMED = 30
 SOLVER_ROUNDS = 300
 
@@ -63,6 +64,7 @@ class Objective(ABC):
 
 class Task(ABC):
     output_name = "probabilities"  # in exports
+    gives_labels = True  # classes or tags, and not numbers
 
     def problems(self, config: Config) -> Iterator[tuple[str, str]]:
         """The settings that do not suit this task, each as a key and a message."""
@@ -89,35 +91,41 @@ class Task(ABC):
     def objective(self, config: Config, training_targets: Array, ops: Ops) -> Objective: ...
 
     @abstractmethod
-    def score(self, outputs: Array, targets: Array, classes: Sequence[str]) -> Scores: ...
+    def score(self, outputs: Array, targets: Array, classes: Sequence[str], predicted: Array | None = None) -> Scores:
+        """`predicted` has the answers under a rule. Without it, the outputs are read plainly."""
 
-    def intervals(self, scores: Scores, outputs: Array, targets: Array, groups: Rows) -> dict[str, Interval]:
-        classes = list(scores.per_class)
-        return jackknife(scores, lambda rows: self.score(outputs[rows], targets[rows], classes), groups)
+    def intervals(self, scores: Scores, score_of: Callable[[Rows], Scores], groups: Rows) -> dict[str, Interval]:
+        """`score_of` gives the scores of some of the images."""
+        return jackknife(scores, score_of, groups)
+
+    def focus_on(self, scores: Scores, sought: Sequence[str]) -> None:
+        """Makes the overall figures that are of one class those of the sought one."""
+        return
 
     def deciding(self, scores: Scores, train: Train) -> str:
         """The score that says which epoch, and which run, is best."""
         return scores.main[0]
 
     @abstractmethod
-    def image_results(self, outputs: Array, targets: Array) -> dict[str, Array]:
-        """Each image's `target`, `predicted` and `error`, so that two runs can be compared image by image."""
+    def errors(self, predicted: Array, targets: Array) -> Array:
+        """One for each image, so that two runs can be compared image by image."""
 
     def weighted_errors(self, results: dict[str, Array], score: str) -> Array:
         """Each image's error, weighted as that score weighs it."""
         return results["error"]
 
     @abstractmethod
-    def prediction(self, outputs: Array, classes: Sequence[str], top: int, rule: Rule) -> dict[str, Any]:
-        """How one image's outputs read."""
+    def prediction(
+        self, outputs: Array, predicted: Array, refusal: str | None, classes: Sequence[str], top: int
+    ) -> dict[str, Any]:
+        """How one image's answer reads. A `refusal` takes its place, so that no program acts on a guess."""
 
     @abstractmethod
     def target_text(self, target: Array, classes: Sequence[str]) -> str: ...
 
-    def explained(self, outputs: Array, classes: Sequence[str]) -> tuple[Array, str]:
-        """What saliency explains of one image's outputs: a direction among the logits, and its name."""
-        best = int(outputs.argmax())
-        return np.eye(1, len(outputs), best, np.float32)[0], f"{classes[best]}: {outputs[best]:.1%}"
+    @abstractmethod
+    def explained(self, outputs: Array, predicted: Array, classes: Sequence[str]) -> tuple[Array, str]:
+        """What saliency explains of one image's answer: a direction among the logits, and its name."""
 
     def reordered(self, targets: Array, names: Sequence[str], classes: Sequence[str]) -> Array:
         """Targets that go by the data's `names`, in the order of the model's `classes`."""
@@ -127,9 +135,21 @@ class Task(ABC):
         ordered[:, [columns[name] for name in names]] = targets
         return ordered
 
-    def decided(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> tuple[Tensor, Tensor] | None:
-        """Each image's class or tags under the rule, and how sure that is. `ops` is NumPy or keras.ops."""
-        return None
+    @abstractmethod
+    def choice(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Choice:
+        """Each image's answer under the rule's thresholds. `ops` is NumPy or keras.ops."""
+
+    def ruled(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Tensor:
+        """A column for each class or tag, whose `plain_reading` is the rule's choice."""
+        return outputs
+
+    def plain_reading(self, columns: Array) -> Array:
+        """What a program that knows of no rule makes of a column for each class, tag or value."""
+        return columns
+
+    def withheld(self, predicted: Array, is_withheld: Array) -> Array:
+        """The answers as they are scored: one that is withheld is not right, and finds nothing."""
+        return predicted
 
     def sought_chances(self, outputs: Array, targets: Array, sought: Sequence[int]) -> list[Array]:
         """For each of a recall rule's thresholds, the chances that the images which it must find have got."""
@@ -142,9 +162,9 @@ class Task(ABC):
     def doubts(self, outputs: Array, targets: Array) -> Array:
         """How strongly held-out outputs speak against each label, up to 1. It is 0 where they agree with it."""
 
-    def agreement(self, expected: Array, found: Array) -> float | None:
-        """The share of images for which two models decide alike."""
-        return None
+    @abstractmethod
+    def expected_loss(self, outputs: Array, theirs: Array, others: Array) -> float:
+        """The share of its score that a model would lose with `others` as its answers, if its `outputs` are true."""
 
     def output_size(self, outputs: Array) -> Array | float:
         """What an export's differences are measured against."""
@@ -162,3 +182,8 @@ def require_known(names: Sequence[str], classes: Sequence[str]) -> None:
 def likeliest(chances: Array, classes: Sequence[str], count: int) -> list[dict[str, Any]]:
     order = np.argsort(-chances, kind="stable")[:count]
     return [{"label": classes[index], "probability": float(chances[index])} for index in order]
+
+
+def towards(number: int, chances: Array, classes: Sequence[str]) -> tuple[Array, str]:
+    """The direction of one class or tag among the logits, and its name with its probability."""
+    return np.eye(1, len(chances), number, np.float32)[0], f"{classes[number]}: {chances[number]:.1%}"

@@ -1,6 +1,6 @@
 """One class of several for each image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,25 @@ from builder.errors import InputError
 from builder.spec import Config
 from builder.spec.recipe import Train
 from builder.support.findings import some
-from builder.tasks.base import SOLVER_ROUNDS, Objective, Ops, Task, Tensor, likeliest, require_known
+from builder.tasks.base import (
+    CLEAR_MARGIN,
+    SOLVER_ROUNDS,
+    Objective,
+    Ops,
+    Task,
+    Tensor,
+    likeliest,
+    require_known,
+    towards,
+)
 from builder.tasks.calibration import best_factor, calibration_error, doubt
 from builder.tasks.intervals import independent_share
-from builder.tasks.rules import Rule
+from builder.tasks.rules import Choice, Rule
 from builder.tasks.scores import Interval, Scores, wilson
 
 UNEVEN = 1.2  # the largest class over the smallest, from which balanced accuracy is worth showing
 SOFTENING = 2.0
+NO_CLASS = -1  # stands for an answer that is withheld
 ABSENT_LOGIT = -10.0  # of a class that a fold has no image of
 
 
@@ -78,7 +89,8 @@ class Multiclass(Task):
     def sought(self, config: Config, classes: Sequence[str]) -> tuple[str, ...]:
         sought = super().sought(config, classes)
         if config.decision.recall and len(sought) in (0, len(classes)):
-            raise config.error("decision.find", f"should name the classes to be found: some of {some(classes)}")
+            choices = f"'{classes[0]}' or '{classes[1]}'" if len(classes) == 2 else f"some of {some(classes)}"
+            raise config.error("decision.find", f"should name the classes to be found: {choices}")
         return sought
 
     def objective(self, config: Config, training_targets: Array, ops: Ops) -> Objective:
@@ -91,10 +103,11 @@ class Multiclass(Task):
     def chosen(self, outputs: Array) -> Array:
         return np.asarray(self.chances(outputs).argmax(axis=1))
 
-    def score(self, outputs: Array, targets: Array, classes: Sequence[str]) -> Scores:
+    def score(self, outputs: Array, targets: Array, classes: Sequence[str], predicted: Array | None = None) -> Scores:
         from sklearn import metrics  # takes a second, which predicting should not wait for
 
-        predicted, labels = self.chosen(outputs), np.arange(len(classes))
+        predicted = self.chosen(outputs) if predicted is None else predicted
+        labels = np.arange(len(classes))
         precision, recall, f1, counts = metrics.precision_recall_fscore_support(
             targets, predicted, labels=labels, zero_division=0
         )
@@ -109,32 +122,34 @@ class Multiclass(Task):
             per_class[name] = {"images": counts[index]}
             if present[index]:
                 per_class[name] |= {"precision": precision[index], "recall": recall[index], "f1": f1[index]}
-        confusion = metrics.confusion_matrix(targets, predicted, labels=labels).tolist()
-        return Scores(overall=overall, per_class=per_class, confusion=confusion)
+        confusion = metrics.confusion_matrix(targets, predicted, labels=labels)
+        if np.any(predicted == NO_CLASS):
+            for row, answered in zip(per_class.values(), confusion.sum(axis=1), strict=True):
+                row["withheld"] = row["images"] - answered
+        return Scores(overall=overall, per_class=per_class, confusion=confusion.tolist())
 
-    def intervals(self, scores: Scores, outputs: Array, targets: Array, groups: Rows) -> dict[str, Interval]:
+    def intervals(self, scores: Scores, score_of: Callable[[Rows], Scores], groups: Rows) -> dict[str, Interval]:
         """Every score is a share, so each has only to say of how many images."""
-        confusion = np.array(scores.confusion)
-        sizes = confusion.sum(axis=1)
+        sizes = np.array([row["images"] for row in scores.per_class.values()])
+        positive = list(scores.per_class).index(scores.positive) if scores.positive else -1
         present = sizes[sizes > 0]
         counts = {
             "balanced_accuracy": len(present) ** 2 / np.sum(1 / present),
-            "precision": confusion[:, -1].sum(),
-            "recall": sizes[-1],
+            "precision": sum(row[positive] for row in scores.confusion),
+            "recall": sizes[positive],
             "auc": present.min(),  # which bounds its variance
         }
         intervals = {}
         for name in dict.fromkeys([*scores.overall, "balanced_accuracy"]):
-            count = counts.get(name, len(targets)) * independent_share(groups)
+            count = counts.get(name, len(groups)) * independent_share(groups)
             intervals[name] = wilson(scores.value(name), float(count)) if count else (0.0, 1.0)
         return intervals
 
     def deciding(self, scores: Scores, train: Train) -> str:
         return "balanced_accuracy" if train.class_weights == "balanced" else "accuracy"
 
-    def image_results(self, outputs: Array, targets: Array) -> dict[str, Array]:
-        predicted, confidence = self.chosen(outputs), self.chances(outputs).max(axis=1)
-        return {"target": targets, "predicted": predicted, "error": predicted != targets, "confidence": confidence}
+    def errors(self, predicted: Array, targets: Array) -> Array:
+        return np.asarray(predicted != targets)
 
     def weighted_errors(self, results: dict[str, Array], score: str) -> Array:
         if score != "balanced_accuracy":
@@ -143,10 +158,18 @@ class Multiclass(Task):
         sizes = np.bincount(targets)
         return np.asarray(results["error"] * len(targets) / (np.count_nonzero(sizes) * sizes[targets]))
 
-    def prediction(self, outputs: Array, classes: Sequence[str], top: int, rule: Rule) -> dict[str, Any]:
-        (choice,), (confidence,) = self.decided(outputs[None], rule, classes, np)
-        ranked = likeliest(self.chances(outputs), classes, top)
-        return {"label": classes[choice], "probability": float(confidence), "top": ranked}
+    def prediction(
+        self, outputs: Array, predicted: Array, refusal: str | None, classes: Sequence[str], top: int
+    ) -> dict[str, Any]:
+        chances = self.chances(outputs)
+        return {
+            "label": refusal or classes[int(predicted)],
+            "probability": float(chances[predicted]),
+            "top": likeliest(chances, classes, top),
+        }
+
+    def explained(self, outputs: Array, predicted: Array, classes: Sequence[str]) -> tuple[Array, str]:
+        return towards(int(predicted), self.chances(outputs), classes)
 
     def target_text(self, target: Array, classes: Sequence[str]) -> str:
         return classes[int(target)]
@@ -156,13 +179,32 @@ class Multiclass(Task):
         numbers = {name: number for number, name in enumerate(classes)}
         return np.array([numbers.get(name, -1) for name in names])[targets]
 
-    def decided(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> tuple[Tensor, Tensor]:
+    def choice(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Choice:
+        chances = self._allowed_chances(outputs, rule, classes, ops)
+        return Choice(ops.argmax(chances, axis=-1), ops.max(chances, axis=-1))
+
+    def ruled(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Tensor:
+        chances = self._allowed_chances(outputs, rule, classes, ops)
+        if not rule.sought:
+            return chances
+        is_chosen = chances >= ops.max(chances, axis=-1, keepdims=True)
+        return ops.maximum(chances, ops.where(is_chosen, CLEAR_MARGIN, 0.0))
+
+    def _allowed_chances(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Tensor:
+        """A class that the rule does not allow for an image gets -1."""
         chances = self.chances(outputs, ops)
-        if rule.sought:
-            is_sought = np.isin(classes, rule.sought).astype(np.float32)
-            is_found = ops.sum(chances * is_sought, axis=-1, keepdims=True) >= rule.least_chances[0]
-            chances = ops.where(is_found == (is_sought > 0), chances, -1.0)
-        return ops.argmax(chances, axis=-1), ops.max(chances, axis=-1)
+        if not rule.sought:
+            return chances
+        is_sought = np.isin(classes, rule.sought).astype(np.float32)
+        is_found = ops.sum(chances * is_sought, axis=-1, keepdims=True) >= rule.least_chances[0]
+        is_allowed = ops.where(is_found, is_sought, 1 - is_sought) > 0
+        return ops.where(is_allowed, chances, -1.0)
+
+    def plain_reading(self, columns: Array) -> Array:
+        return np.asarray(columns.argmax(axis=1))
+
+    def withheld(self, predicted: Array, is_withheld: Array) -> Array:
+        return np.where(is_withheld, NO_CLASS, predicted)
 
     def sought_chances(self, outputs: Array, targets: Array, sought: Sequence[int]) -> list[Array]:
         return [self.chances(outputs)[np.isin(targets, sought)][:, list(sought)].sum(axis=1)]
@@ -174,8 +216,9 @@ class Multiclass(Task):
         own = self.chances(outputs)[np.arange(len(targets)), targets]
         return np.where(self.chosen(outputs) == targets, 0, 1 - own)
 
-    def agreement(self, expected: Array, found: Array) -> float:
-        return float(np.mean(self.chosen(expected) == self.chosen(found)))
+    def expected_loss(self, outputs: Array, theirs: Array, others: Array) -> float:
+        chances, rows = self.chances(outputs), np.arange(len(outputs))
+        return float(np.mean(np.abs(chances[rows, theirs] - chances[rows, others])))
 
 
 TASK = Multiclass()

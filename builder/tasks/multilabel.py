@@ -8,9 +8,9 @@ import numpy as np
 from builder.data.dataset import Array
 from builder.spec import Config
 from builder.spec.recipe import Train
-from builder.tasks.base import SOLVER_ROUNDS, THRESHOLD, Objective, Ops, Task, Tensor, likeliest
+from builder.tasks.base import CLEAR_MARGIN, SOLVER_ROUNDS, THRESHOLD, Objective, Ops, Task, Tensor, likeliest, towards
 from builder.tasks.calibration import best_factor, calibration_error, doubt
-from builder.tasks.rules import Rule
+from builder.tasks.rules import Choice, Rule
 from builder.tasks.scores import Scores
 
 
@@ -59,36 +59,56 @@ class Multilabel(Task):
     def objective(self, config: Config, training_targets: Array, ops: Ops) -> Objective:
         return SigmoidLoss(config.train, training_targets, ops)
 
-    def score(self, outputs: Array, targets: Array, classes: Sequence[str]) -> Scores:
+    def score(self, outputs: Array, targets: Array, classes: Sequence[str], predicted: Array | None = None) -> Scores:
         from sklearn import metrics  # takes a second, which predicting should not wait for
 
+        predicted = self.plain_reading(outputs) if predicted is None else predicted
         per_tag = {}
-        for tag, chances, truth in zip(classes, outputs.T, targets.T, strict=True):
+        for tag, chances, found, truth in zip(classes, outputs.T, predicted.T, targets.T, strict=True):
             per_tag[tag] = {"images": float(truth.sum())}
             if truth.any():
-                per_tag[tag]["f1"] = metrics.f1_score(truth, chances > THRESHOLD, zero_division=0)
+                per_tag[tag]["f1"] = metrics.f1_score(truth, found, zero_division=0)
+                per_tag[tag]["recall"] = found[truth > 0].mean()
                 per_tag[tag]["average_precision"] = metrics.average_precision_score(truth, chances)
         scored = [row for row in per_tag.values() if row["images"]]
         overall = {name: sum(row[name] for row in scored) / max(len(scored), 1) for name in ("f1", "average_precision")}
         return Scores(overall=overall, per_class=per_tag)
 
-    def image_results(self, outputs: Array, targets: Array) -> dict[str, Array]:
-        predicted = outputs > THRESHOLD
-        return {"target": targets, "predicted": predicted, "error": np.mean(predicted != targets, axis=1)}
+    def errors(self, predicted: Array, targets: Array) -> Array:
+        return np.asarray(np.mean(predicted != targets, axis=1))
 
-    def prediction(self, outputs: Array, classes: Sequence[str], top: int, rule: Rule) -> dict[str, Any]:
-        (has_tag,), _ = self.decided(outputs[None], rule, classes, np)
-        tags = [classes[index] for index in np.argsort(-outputs, kind="stable") if has_tag[index]]
-        return {"tags": tags, "top": likeliest(outputs, classes, max(top, len(tags)))}
+    def prediction(
+        self, outputs: Array, predicted: Array, refusal: str | None, classes: Sequence[str], top: int
+    ) -> dict[str, Any]:
+        tags = [classes[index] for index in np.argsort(-outputs, kind="stable") if predicted[index]]
+        return {"tags": [refusal] if refusal else tags, "top": likeliest(outputs, classes, max(top, len(tags)))}
+
+    def explained(self, outputs: Array, predicted: Array, classes: Sequence[str]) -> tuple[Array, str]:
+        """The likeliest of the tags that are given, or else the one that came nearest."""
+        direction, name = towards(int(np.argmax(outputs + predicted)), outputs, classes)
+        return direction, name if predicted.any() else f"no tags ({name})"
 
     def sought(self, config: Config, classes: Sequence[str]) -> tuple[str, ...]:
         return super().sought(config, classes) or (tuple(classes) if config.decision.recall else ())
 
-    def decided(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> tuple[Tensor, Tensor]:
+    def choice(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Choice:
         """An image's answer is as sure as that for its most doubtful tag."""
         thresholds = np.full(len(classes), np.nextafter(np.float32(THRESHOLD), np.float32(1)))
         thresholds[[classes.index(name) for name in rule.sought]] = rule.least_chances
-        return outputs >= thresholds, ops.min(ops.maximum(outputs, 1 - outputs), axis=-1)
+        return Choice(outputs >= thresholds, ops.min(ops.maximum(outputs, 1 - outputs), axis=-1))
+
+    def ruled(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Tensor:
+        if not rule.sought:
+            return outputs
+        above = ops.maximum(outputs, THRESHOLD + CLEAR_MARGIN)
+        below = ops.minimum(outputs, THRESHOLD - CLEAR_MARGIN)
+        return ops.where(self.choice(outputs, rule, classes, ops).predicted, above, below)
+
+    def plain_reading(self, columns: Array) -> Array:
+        return columns > THRESHOLD
+
+    def withheld(self, predicted: Array, is_withheld: Array) -> Array:
+        return np.asarray(predicted & ~is_withheld[:, None])
 
     def sought_chances(self, outputs: Array, targets: Array, sought: Sequence[int]) -> list[Array]:
         return [outputs[targets[:, tag] > 0, tag] for tag in sought]
@@ -103,8 +123,11 @@ class Multilabel(Task):
     def target_text(self, target: Array, classes: Sequence[str]) -> str:
         return ", ".join(classes[index] for index in np.flatnonzero(target).tolist()) or "no tags"
 
-    def agreement(self, expected: Array, found: Array) -> float:
-        return float(np.mean(np.all((expected > THRESHOLD) == (found > THRESHOLD), axis=1)))
+    def expected_loss(self, outputs: Array, theirs: Array, others: Array) -> float:
+        def f1(predicted: Array) -> float:
+            return float(2 * np.sum(outputs * predicted) / max(outputs.sum() + predicted.sum(), 1e-12))
+
+        return abs(f1(theirs) - f1(others))
 
 
 TASK = Multilabel()

@@ -12,7 +12,7 @@ from builder.spec import Config
 from builder.spec.recipe import FLIP_EFFECTS, Train
 from builder.support.findings import some
 from builder.tasks.base import Objective, Ops, Task, Tensor
-from builder.tasks.rules import Rule
+from builder.tasks.rules import Choice, Rule
 from builder.tasks.scores import Scores
 
 OUTPUT_RANGES = {"none": (-math.inf, math.inf), "relu": (0, math.inf), "tanh": (-1, 1)}
@@ -83,6 +83,7 @@ class ScaledLoss(Objective):
 
 class Regression(Task):
     output_name = "values"
+    gives_labels = False
 
     def problems(self, config: Config) -> Iterator[tuple[str, str]]:
         augment = config.data.augment
@@ -125,7 +126,7 @@ class Regression(Task):
     def objective(self, config: Config, training_targets: Array, ops: Ops) -> Objective:
         return ScaledLoss(config, training_targets, ops)
 
-    def score(self, outputs: Array, targets: Array, classes: Sequence[str]) -> Scores:
+    def score(self, outputs: Array, targets: Array, classes: Sequence[str], predicted: Array | None = None) -> Scores:
         outputs, targets = outputs.astype(float), targets.astype(float)
         each = {name: _errors(found, truth) for name, found, truth in zip(classes, outputs.T, targets.T, strict=True)}
         return Scores(overall=_errors(outputs, targets), per_class=each)
@@ -134,8 +135,8 @@ class Regression(Task):
         """Several values may be in different units, which RMSE would mix."""
         return "r2" if len(scores.per_class) > 1 and "r2" in scores.overall else "rmse"
 
-    def image_results(self, outputs: Array, targets: Array) -> dict[str, Array]:
-        return {"target": targets, "predicted": outputs, "error": np.mean((outputs - targets) ** 2, 1, dtype=float)}
+    def errors(self, predicted: Array, targets: Array) -> Array:
+        return np.asarray(np.mean((predicted - targets) ** 2, 1, dtype=float))
 
     def weighted_errors(self, results: dict[str, Array], score: str) -> Array:
         if score != "r2":
@@ -143,7 +144,12 @@ class Regression(Task):
         targets = results["target"]
         return np.asarray(np.mean((results["predicted"] - targets) ** 2 / targets.var(0, dtype=float), axis=1))
 
-    def prediction(self, outputs: Array, classes: Sequence[str], top: int, rule: Rule) -> dict[str, Any]:
+    def choice(self, outputs: Tensor, rule: Rule, classes: Sequence[str], ops: Ops) -> Choice:
+        return Choice(outputs, None)
+
+    def prediction(
+        self, outputs: Array, predicted: Array, refusal: str | None, classes: Sequence[str], top: int
+    ) -> dict[str, Any]:
         return {"values": dict(zip(classes, outputs.tolist(), strict=True))}
 
     def doubts(self, outputs: Array, targets: Array) -> Array:
@@ -154,7 +160,7 @@ class Regression(Task):
     def target_text(self, target: Array, classes: Sequence[str]) -> str:
         return ", ".join(f"{value:.4g}" for value in target)
 
-    def explained(self, outputs: Array, classes: Sequence[str]) -> tuple[Array, str]:
+    def explained(self, outputs: Array, predicted: Array, classes: Sequence[str]) -> tuple[Array, str]:
         return np.eye(1, len(outputs), dtype=np.float32)[0], f"{classes[0]}: {outputs[0]:.4g}"
 
     def reordered(self, targets: Array, names: Sequence[str], classes: Sequence[str]) -> Array:
@@ -167,6 +173,10 @@ class Regression(Task):
         if missing:
             raise InputError(f"the data has no column for {some(missing)}")
         return ordered
+
+    def expected_loss(self, outputs: Array, theirs: Array, others: Array) -> float:
+        """Of R²."""
+        return float(np.mean(np.mean((theirs - others) ** 2, axis=0) / outputs.var(axis=0).clip(1e-12)))
 
     def output_size(self, outputs: Array) -> Array:
         return np.asarray(np.abs(outputs).max(axis=0))

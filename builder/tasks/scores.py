@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, field_serializer, field_validator, model_validator
 
+from builder.support.findings import Finding
 from builder.support.shown import Shown
 
 Interval: TypeAlias = tuple[float, float]
@@ -23,6 +24,12 @@ class Scores(Shown, BaseModel):
     intervals: dict[str, Interval] = {}  # 95%, of each overall score, where the images were held out
     positive: str | None = None  # the class that a binary model's overall precision and recall are of
     calibration_error: float | None = None  # the mean gap between how sure the answers are and how often right
+    # Where a decision rule is in force, all of the above is of its answers.
+    plain: "Scores | None" = None  # the same images, without the rule
+    decision: dict[str, float] = {}  # `accepted`, and the share that each of the rule's goals reached
+    sought: tuple[str, ...] = ()  # the classes or tags that the decision's `recall` is of
+    left_out: tuple[str, ...] = ()  # the images that were not scored, as the model has learned from them
+    findings: tuple[Finding, ...] = ()
 
     @property
     def main(self) -> tuple[str, float]:
@@ -39,14 +46,15 @@ class Scores(Shown, BaseModel):
         return self.intervals.get(name)
 
     def flat(self) -> dict[str, Any]:
-        return self.overall | self.model_dump(exclude={"overall"}, exclude_defaults=True)
+        flat = self.overall | self.model_dump(exclude={"overall", "plain"}, exclude_defaults=True)
+        return flat | {"plain": self.plain.flat()} if self.plain else flat
 
     def __repr__(self) -> str:
         return f"<Scores: {', '.join(f'{name} {value:.4g}' for name, value in self.overall.items())}>"
 
     @model_validator(mode="after")
     def _names_its_positive_class(self) -> Self:
-        if "precision" in self.overall and self.per_class:
+        if self.positive is None and "precision" in self.overall and self.per_class:  # format 1 named none
             self.positive = list(self.per_class)[-1]
         return self
 

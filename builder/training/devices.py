@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import metadata
 from types import ModuleType
 from typing import Literal
 
@@ -21,6 +22,7 @@ from builder.support.hardware import (
 )
 
 FIRST_WITH_BFLOAT16 = 8  # NVIDIA's compute capability; older cards need float16 and loss scaling
+CUDNN, NEW_CUDNN, FIRST_WITH_NEW_CUDNN = "nvidia-cudnn-cu12", (9, 11), 7.5
 LEAST_MACS_FOR_BFLOAT16 = 2_000_000  # on a CPU; in a lighter network the casts cost what the products save
 SMALL_CARD_BYTES = 4_000_000_000  # for a GPU that does not tell its size
 
@@ -59,6 +61,7 @@ def choose_device(plan: Plan, began_on: Device | None = None) -> Device:
         fastest = "mixed_bfloat16" if gains else "float32"
     else:
         name, capability = gpu
+        _require_kernels(config, name, capability)
         # TensorFlow's XLA is for CUDA only, and one compiled call cannot span devices.
         xla = (capability is not None and count == 1) or framework == "jax"
         fastest = "mixed_bfloat16" if (capability or 0) >= FIRST_WITH_BFLOAT16 else "mixed_float16"
@@ -67,6 +70,19 @@ def choose_device(plan: Plan, began_on: Device | None = None) -> Device:
     precision = fastest if config.train.precision == "auto" else config.train.precision
     name = name if count == 1 else f"{count} × {name}"
     return Device(kind=kind, name=name, backend=framework, precision=precision, xla=xla, count=count)
+
+
+def _require_kernels(config: Config, name: str, capability: float | None) -> None:
+    """Without them, the first convolution fails with an error that names neither the card nor the library."""
+    if capability is None or capability >= FIRST_WITH_NEW_CUDNN:
+        return
+    for package in metadata.distributions(name=CUDNN):
+        if tuple(map(int, package.version.split(".")[:2])) >= NEW_CUDNN:
+            message = (
+                f"cuDNN {package.version} has no kernels for the {name}; "
+                f'run: pip install "{CUDNN}<{NEW_CUDNN[0]}.{NEW_CUDNN[1]}", or use cpu'
+            )
+            raise config.error("train.device", message)
 
 
 def gpu_bytes(device: Device) -> int:

@@ -13,7 +13,6 @@ from keras import ops
 
 from builder.data.augment import FLIP, POSITION, augmented, mixed, partners
 from builder.data.dataset import Array, Split, filled_up
-from builder.model.initializers import seeded
 from builder.model.network import OUTPUT_LAYER, Tensor, features_of
 from builder.plan import Plan
 from builder.runs.record import Device
@@ -93,8 +92,7 @@ class Engine:
         """`run_steps` for the same network on smaller images. A state holds no layers, so it suits both."""
         shape = plan.input.output
         if shape not in self._steps_by_input:
-            with seeded(0):  # its own weights are never used
-                model = _trained_part(backend().assembler(self.device).model(plan, self.normalize), plan)
+            model = _trained_part(backend().assembler(self.device).model(plan, self.normalize), plan)
             self._steps_by_input[shape] = backend().compiled(partial(self._steps, model), self.device)
         return self._steps_by_input[shape]  # type: ignore[no-any-return]
 

@@ -1,6 +1,7 @@
 """Each image's features, computed once for given weights and then kept in the cache."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cached_property
 
 import keras
@@ -15,31 +16,58 @@ from builder.model.stored import copy_weights
 from builder.plan import Plan, make_plan
 from builder.runs.record import Device
 from builder.runs.run import Run
+from builder.spec.recipe import Normalize
 from builder.support.interrupts import stop_if_interrupted
 from builder.support.progress import SILENT, Progress
-from builder.training.devices import backend, choose_device, inference_batch_size
+from builder.training.devices import backend, choose_device, inference_batch_size, running_on
+
+CHECKED_IMAGES = 32
+MOST_ROUNDING = 0.03  # of the spread of a head's outputs
 
 
 class Extractor:
     """For a model whose weights below the output layer do not change while this is in use."""
 
-    def __init__(self, plan: Plan, model: keras.Model, device: Device) -> None:
-        self.plan, self.device = plan, device
+    def __init__(self, plan: Plan, model: keras.Model, normalize: Normalize, device: Device) -> None:
+        self.plan, self.normalize, self.device = plan, normalize, device
         self.model = keras.Model(model.input, features_of(model, plan))
         self.batch_size = max(EAGER_BATCH, inference_batch_size(plan, device))
         self._forward = backend().compiled(self._features, device)
 
     @classmethod
-    def of(cls, run: Run, trained: keras.Model | None) -> "Extractor":
-        """With the trained model's weights, or else with the ImageNet weights that the run started from."""
-        plan = make_plan(run.config.with_train(device="auto", devices=1, precision="auto"))
-        device = choose_device(plan)
-        model = backend().assembler(device).model(plan, run.record.data.normalize)
-        if trained is None:
-            load_timm_weights(model, plan, str(run.config.train.start_from))
-        else:
-            copy_weights(trained, model, [node.name for node in plan.layers if node.account.params])
-        return cls(plan, model, device)
+    def of(cls, run: Run, trained: keras.Model | None, device: str | None = None) -> "Extractor":
+        """With the trained model's weights, or else with the ImageNet weights that the run started from.
+
+        `device` is a value of `train.device`. By default it is the run's own, which need not have its GPU still.
+        """
+        kind = "cpu" if (device or run.config.train.device) == "cpu" else "auto"
+        plan = make_plan(run.config.with_train(device=kind, devices=1, precision="auto"))
+        return cls._built(plan, run.record.data.normalize, choose_device(plan), trained)
+
+    @classmethod
+    def _built(cls, plan: Plan, normalize: Normalize, device: Device, weights: keras.Model | None) -> "Extractor":
+        with running_on(device, plan.config):
+            extractor = cls(plan, model := backend().assembler(device).model(plan, normalize), normalize, device)
+            if weights is None:
+                load_timm_weights(model, plan, str(plan.config.train.start_from))
+            else:
+                copy_weights(weights, model, [layer.name for layer in extractor.model.layers if layer.weights])
+        return extractor
+
+    def exact_where_needed(self, split: Split, head: Callable[[Array], Array]) -> "Extractor | None":
+        """The same in float32, if the head's outputs tell the two apart. A saved model runs in float32.
+
+        Rounding the weights shifts every image's features alike. Among look-alikes, that shift can be as large as the
+        differences that a head has to go by.
+        """
+        if self.device.precision == "float32":
+            return None
+        device = self.device.model_copy(update={"precision": "float32"})
+        exact = self._built(self.plan, self.normalize, device, self.model)
+        exact.batch_size = min(exact.batch_size, CHECKED_IMAGES)
+        ours, theirs = (head(extractor(split.sample(CHECKED_IMAGES))) for extractor in (self, exact))
+        is_close = np.mean(np.square(ours - theirs)) <= MOST_ROUNDING**2 * ours.var(axis=0).mean()
+        return None if is_close else exact
 
     def __call__(self, split: Split, progress: Progress = SILENT) -> Array:
         pixels = hashlib.sha256()
@@ -49,7 +77,8 @@ class Extractor:
 
     def of_batch(self, images: Images) -> Array:
         filled = filled_up(images, self.batch_size)
-        return np.asarray(ops.convert_to_numpy(self._forward(*self._tensors, filled))[: len(images)])
+        with running_on(self.device, self.plan.config), backend().full_float32():
+            return np.asarray(ops.convert_to_numpy(self._forward(*self._tensors, filled))[: len(images)])
 
     def _computed(self, split: Split, progress: Progress) -> Array:
         results = []

@@ -1,21 +1,23 @@
 """The output layer fitted to fixed features, with its penalty chosen by cross-validation."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from keras import ops
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from builder.data.dataset import Array, Rows, Split
 from builder.spec.recipe import Train
 from builder.support.interrupts import stop_if_interrupted
+from builder.support.process import one_at_a_time
 from builder.tasks.base import Objective, Task
 from builder.tasks.scores import merit
 
 PENALTIES = (3_000, 300, 30, 3)
 GENTLE_PENALTY = 0.8  # for each image; it leaves a head that is unsure, and that does not rely on any one feature
-FOLDS, RUNS_IN_A_FOLD = 5, 2
 SCARCE = 10_000  # images. With more, a validation set is large enough to choose on, and small enough to spare
 SPREAD_FLOOR = 0.5  # of the usual spread. A feature that is hardly ever on must not get a huge weight
 
@@ -37,10 +39,24 @@ class HeadFit:
         spread = np.sqrt(variance + SPREAD_FLOOR**2 * variance.mean() + 1e-12)
         targets = self.split.targets[positions]
         penalty = penalty or self._best[0]
-        with threadpool_limits(1):  # its products are small, and more threads would mostly wait for each other
+        # Its products are small, and more threads would mostly wait for each other.
+        with (
+            one_at_a_time(),
+            threadpool_limits(1),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             kernel, bias = self.objective.fitted_layer((features - mean) / spread, targets, penalty)
         kernel = kernel / spread[:, None]
         return kernel.astype(np.float32), (bias - mean @ kernel).astype(np.float32)
+
+    def logits(self, features: Array) -> Array:
+        """From the layer that is fitted to all the images."""
+        kernel, bias = self.whole_layer
+        return np.asarray(features @ kernel + bias)
+
+    @cached_property
+    def whole_layer(self) -> tuple[Array, Array]:
+        return self.layer(np.arange(len(self.split)))
 
     @property
     def out_of_fold(self) -> Array:
@@ -65,21 +81,3 @@ class HeadFit:
         scores = self.task.score(outputs, self.split.targets[np.concatenate(self.folds)], self.split.collection.classes)
         name = self.task.deciding(scores, self.train)
         return merit(name, scores.value(name))
-
-
-def folds_of(split: Split) -> list[Rows]:
-    """Each class is dealt out in runs of neighbours, as photos that follow each other often show one thing.
-
-    A group stays whole, so that no copy is held out from its twin.
-    """
-    _, first, group_of = np.unique(split.groups, return_index=True, return_inverse=True)
-    classes = split.targets[first] if split.targets.ndim == 1 else np.zeros(len(first))
-    runs = []
-    for number in np.unique(classes):
-        members = np.flatnonzero(classes == number)
-        in_order = members[np.argsort(split.rows[first[members]])]
-        runs += np.array_split(in_order, min(len(members), RUNS_IN_A_FOLD * FOLDS))
-    fold_of = np.zeros(len(first), int)
-    for number, run in enumerate(runs):
-        fold_of[run] = number % FOLDS
-    return [np.flatnonzero(fold_of[group_of] == fold) for fold in np.unique(fold_of)]

@@ -1,6 +1,7 @@
 """What training needs from JAX itself."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -62,3 +63,8 @@ def _distribution(device: Device) -> Any:
 
 def in_one_pass(function: Callable[..., Any]) -> Callable[..., Any]:
     return function  # JAX compiles the whole step
+
+
+def full_float32() -> AbstractContextManager[Any]:
+    """Left alone, a newer GPU multiplies float32 with only 10 bits of precision (TF32)."""
+    return jax.default_matmul_precision("highest")  # type: ignore[no-any-return]

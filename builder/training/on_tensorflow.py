@@ -1,22 +1,29 @@
 """What training needs from TensorFlow itself."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import partial, reduce
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial, reduce
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.client import device_lib
+from tensorflow.python.eager import context
 
 from builder.model.cpu_layers import CpuAssembler
 from builder.model.network import Assembler
 from builder.runs.record import Device
 from builder.support.hardware import tells_of_full_memory
+from builder.support.process import Borrowed
 
 SEED_STRIDE = 1_000_003
 WIDE_BIAS_ADD = "CnnBuilderBiasAdd"
+_WITHOUT_TF32 = Borrowed(
+    tf.config.experimental.tensor_float_32_execution_enabled,
+    tf.config.experimental.enable_tensor_float_32_execution,
+    wanted=False,
+)
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -25,16 +32,24 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, tf.errors.OpError) and tells_of_full_memory(error.message)
 
 
+def full_float32() -> AbstractContextManager[Any]:
+    """Left alone, a newer GPU multiplies float32 with only 10 bits of precision (TF32)."""
+    return _WITHOUT_TF32 if tf.config.get_visible_devices("GPU") else nullcontext()
+
+
 def gpu_memory_sizes() -> list[int]:
     """The bytes that TensorFlow may use on each GPU."""
-    return [device.memory_limit for device in device_lib.list_local_devices() if device.device_type == "GPU"]
+    # Without the process's own config, this would claim the hidden cards too, which TensorFlow then refuses.
+    devices = device_lib.list_local_devices(context.context().config)
+    return [device.memory_limit for device in devices if device.device_type == "GPU"]
 
 
 def find_gpu() -> tuple[str, float | None] | None:
     """The first GPU's name and CUDA compute capability."""
     for device in tf.config.get_visible_devices("GPU"):
         details = tf.config.experimental.get_device_details(device)
-        return details.get("device_name", device.name), details.get("compute_capability", (None,))[0]
+        capability = details.get("compute_capability")
+        return details.get("device_name", device.name), capability and capability[0] + capability[1] / 10
     return None
 
 
@@ -70,10 +85,16 @@ def gradients(loss_of: Callable[..., tuple[Any, Any]], weights: list[Any], *rest
     return tf.gradients(loss, weights, aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE), extra
 
 
+@cache
+def _strategy_for(devices: tuple[str, ...]) -> Any:
+    """A second one for the same devices would number its sums as the first did, and fail where their shapes differ."""
+    return tf.distribute.MirroredStrategy(list(devices))
+
+
 def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
     """`gradients` of a training step, with the batch dealt out. The first device keeps the state and updates it."""
     names = keras.distribution.list_devices(device.kind)[: device.count]
-    strategy = tf.distribute.MirroredStrategy(names)
+    strategy = _strategy_for(tuple(names))
 
     def total(parts: Any) -> Any:
         with tf.device(names[0]):  # the strategy's own sum is on the host, which every GPU would wait for
@@ -82,8 +103,8 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
     def over_devices(loss_of: Callable[..., Any], weights: list[Any], others: list[Any], *batch: Any) -> Any:
         size = batch[0].shape[0]
 
-        def deal(context: Any) -> Any:
-            number = context.replica_id_in_sync_group
+        def deal(replica: Any) -> Any:
+            number = replica.replica_id_in_sync_group
             start, end = (size * edge // device.count for edge in (number, number + 1))
             # The whole numbers are dropout's seeds, and each device needs masks of its own.
             own = [tf.add(other, [number * SEED_STRIDE, 0]) if other.dtype.is_integer else other for other in others]

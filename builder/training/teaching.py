@@ -22,9 +22,14 @@ MOST_FEATURES = 2_048  # a longer description is projected to this length, which
 def lessons(teacher: Run, model: keras.Model, student: Plan, split: Split, progress: Progress) -> list[Array]:
     """For each training image, the teacher's outputs and its centred features at unit length."""
     images = fitted_for(teacher.decoder, split, Decoder.of(student.config).settled(), progress)
-    features = Extractor.of(teacher, model)(images, progress)
-    head = keras.Model(features_of(model, make_plan(teacher.config)), model.output)
-    outputs = ops.convert_to_numpy(head(features))
+    output_layer = keras.Model(features_of(model, make_plan(teacher.config)), model.output)
+
+    def head(features: Array) -> Array:
+        return np.asarray(ops.convert_to_numpy(output_layer(features)))
+
+    extractor = Extractor.of(teacher, model, student.config.train.device)
+    features = (extractor.exact_where_needed(images, head) or extractor)(images, progress)
+    outputs = head(features)
     if features.shape[1] > MOST_FEATURES:
         features = features @ np.random.default_rng(0).standard_normal((features.shape[1], MOST_FEATURES), np.float32)
     return [outputs, unit(features - features.mean(axis=0))]

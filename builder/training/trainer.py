@@ -12,10 +12,11 @@ from keras import ops
 
 from builder.data import Dataset, Split
 from builder.data.dataset import Array
+from builder.data.folds import folds_of
 from builder.data.refitting import training_copies
 from builder.errors import CheckError
 from builder.model.check import check_model
-from builder.model.initializers import seeded, start_as_whitening
+from builder.model.initializers import start_as_whitening
 from builder.plan import Plan
 from builder.plan.graph import Dense
 from builder.runs.record import Device
@@ -31,7 +32,7 @@ from builder.training.engine import Engine, State
 from builder.training.features import Extractor
 from builder.training.feed import Feed
 from builder.training.growth import Growth
-from builder.training.head import GENTLE_PENALTY, SCARCE, HeadFit, folds_of
+from builder.training.head import GENTLE_PENALTY, SCARCE, HeadFit
 from builder.training.hooks import Hook
 from builder.training.schedules import Length, rate_factors
 from builder.training.starting import load_start
@@ -57,8 +58,7 @@ class Trainer:
         """Builds the model, and refuses to go on unless it agrees with the hand calculation."""
         self.plan, self.dataset, self.length, self.device = plan, dataset, length, device
         self.recipe = plan.config.train
-        with seeded(self.recipe.seed):
-            self.model = backend().assembler(device).model(plan, normalize)
+        self.model = backend().assembler(device).model(plan, normalize, self.recipe.seed)
         check_model(plan, self.model, run=False).require()
         self.normalize = normalize
         self.output_layer = self.model.get_layer(plan.last.name)
@@ -124,7 +124,7 @@ class Trainer:
         is_refitted = is_head_best and len(dataset.known) <= SCARCE
         is_calibrated = self.recipe.calibrate and isinstance(self.plan.last.operation, Dense)
         if is_refitted:
-            self._set_head(*self._head_fit.layer(np.arange(len(dataset.known))))
+            self._set_head(*self._head_fit.whole_layer)
             held_out, logits = dataset.known, self._head_fit.out_of_fold
         elif is_head_best:
             kernel, bias = self._head_fit.layer(np.arange(len(dataset.train)))
@@ -153,17 +153,24 @@ class Trainer:
 
     @cached_property
     def _extractor(self) -> Extractor:
-        return Extractor(self.plan, self.model, self.device)
+        return Extractor(self.plan, self.model, self.normalize, self.device)
 
     @cached_property
     def _head_fit(self) -> HeadFit:
-        dataset = self.dataset
-        features = np.concatenate(
-            [self._extractor(split, self.progress) for split in (dataset.train, dataset.validation)]
-        )
+        extractor, known = self._extractor, self.dataset.known
         del self._extractor  # with its copy of the weights
-        known = dataset.known
-        folds = folds_of(known) if len(known) <= SCARCE else [np.arange(len(dataset.train), len(known))]
+        fit = self._fitted_on(extractor)
+        if exact := extractor.exact_where_needed(known, fit.logits):
+            self.progress.note(
+                f"In {self.device.precision} the head would answer otherwise, so it is fitted in float32"
+            )
+            return self._fitted_on(exact)
+        return fit
+
+    def _fitted_on(self, extractor: Extractor) -> HeadFit:
+        dataset, known = self.dataset, self.dataset.known
+        features = np.concatenate([extractor(split, self.progress) for split in (dataset.train, dataset.validation)])
+        folds = folds_of(dataset) if len(known) <= SCARCE else [np.arange(len(dataset.train), len(known))]
         return HeadFit(features, known, self.task, self.objective, self.recipe, folds)
 
     def _set_head(self, kernel: Array, bias: Array) -> None:

@@ -1,4 +1,7 @@
-"""Knowing a picture again from a short hash, which a run can keep without keeping the picture."""
+"""Knowing a picture again from a short hash, which a run can keep without keeping the picture.
+
+It is for a picture that is no longer at hand. A hash cannot clear every look-alike, and errs towards a copy.
+"""
 
 import numpy as np
 
@@ -9,6 +12,7 @@ HASH_BYTES = FREQUENCIES**2 // 8
 POSITIVE = 0.5  # and not 0, so that rounding cannot give a flat picture a pattern
 MOST_DISAGREEMENT = 0.15  # unrelated photographs disagree by 0.24 or more
 CROWD_RANK, CROWD_RATIO = 8, 3.5  # a copy is this much nearer to its original than to the picture of this rank
+SCENE_RATIO = 15  # or this much nearer than to the usual picture, as a frame of a long scene is
 CHUNK = 256
 
 
@@ -20,12 +24,15 @@ def hashes(thumbnails: Images) -> Array:
     return found
 
 
-def has_copy_among(thumbnails: Images, known: Array) -> Array:
-    """For each picture, whether a known hash is near it, and much nearer than mere look-alikes are."""
+def has_copy_among(thumbnails: Images, known: Array, cleared: Array) -> Array:
+    """For each picture, whether a known hash that is not `cleared` is much nearer to it than mere look-alikes are."""
     is_copy = np.zeros(len(thumbnails), bool)
-    if not len(known):
+    known = np.unique(known, axis=0)
+    cleared_hashes = set(map(bytes, cleared))
+    is_open = np.array([bytes(each) not in cleared_hashes for each in known], bool)
+    if not is_open.any():
         return is_copy
-    signs = 2 * np.unpackbits(np.unique(known, axis=0), axis=1).astype(np.float32) - 1
+    signs = 2 * np.unpackbits(known, axis=1).astype(np.float32) - 1
     mirror = np.tile(np.array([1, -1], np.float32), FREQUENCIES**2 // 2)  # it negates the odd frequencies across
     rank = min(CROWD_RANK, len(signs) - 1)
     for start in range(0, len(thumbnails), CHUNK):
@@ -34,8 +41,9 @@ def has_copy_among(thumbnails: Images, known: Array) -> Array:
         votes = np.sign(coefficients) * np.sqrt(np.abs(coefficients))
         votes /= np.abs(votes).sum(axis=1, keepdims=True).clip(1)
         disagreement = (1 - np.maximum(votes @ signs.T, (votes * mirror) @ signs.T)) / 2
-        nearest, crowd = disagreement.min(axis=1), np.partition(disagreement, rank, axis=1)[:, rank]
-        is_copy[start : start + CHUNK] = (nearest < MOST_DISAGREEMENT) & (CROWD_RATIO * nearest < crowd)
+        nearest, crowd = disagreement[:, is_open].min(axis=1), np.partition(disagreement, rank, axis=1)[:, rank]
+        stands_out = (CROWD_RATIO * nearest < crowd) | (SCENE_RATIO * nearest < disagreement.mean(axis=1))
+        is_copy[start : start + CHUNK] = (nearest < MOST_DISAGREEMENT) & stands_out
     return is_copy
 
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from builder.data.copies.matching import CHUNK, PIXELS, Pairs, stretching
+from builder.data.copies.matching import CHUNK, LEAST_MATCH, PIXELS, Pairs, matches, stretching
 from builder.data.dataset import THUMBNAIL_SIDE, Array, Images, Rows
 
 OUTLINE_FREQUENCIES = 6
@@ -15,13 +15,17 @@ SUSPECTS = 3  # for each view of a picture
 LEAST_OUTLINE_MATCH = 0.5
 CROWD_RANK = 30  # the picture that is this far down among the nearest is a look-alike, and no copy
 LEAST_CROWD_RANK = 8  # on little data
+SUSPECTS_ALWAYS_TRIED = 20_000
+LEAST_YIELD = 0.01  # of copies among the further suspects, for the search to go on
 
 
 class Index:
     """Cells of similar outlines, so that a picture is held against its neighbours and not against all."""
 
     def __init__(self, thumbnails: Images, rows: Rows) -> None:
-        self.rows = rows
+        self.thumbnails, self.rows = thumbnails, rows
+        self._order = np.argsort(rows)
+        self.crowd_rank = min(CROWD_RANK, max(LEAST_CROWD_RANK, len(rows) // 6))
         self.outlines = outlines = _outlines(thumbnails, rows, 0)
         self.zoomed = _outlines(thumbnails, rows, ZOOM_MARGIN)
         count = max(1, min(len(outlines) // CELL_SIZE, 4 * int(len(outlines) ** 0.5)))
@@ -69,19 +73,44 @@ class Index:
         best, likeness = _best(likeness.reshape(len(queries), -1), SUSPECTS)
         return np.take_along_axis(others.reshape(len(queries), -1), best, axis=1), likeness
 
-    def look_alikes(self, rows: Rows) -> Rows:
+    def crowd(self, rows: Rows) -> Array:
+        """How well each of these pictures matches a mere look-alike."""
+        return matches(self.thumbnails, Pairs(rows, self._look_alikes(rows), np.zeros(len(rows), bool)))
+
+    def nearest_matches(self, row: int, others: Rows) -> Array:
+        """How well a picture matches those of the others whose outlines are nearest to its own."""
+        likeness = self.outlines[self._positions(others)] @ self.outlines[self._positions(row)]
+        nearest = others[np.argsort(-likeness, kind="stable")[:CROWD_RANK]]
+        return matches(self.thumbnails, Pairs(np.full(len(nearest), row), nearest, np.zeros(len(nearest), bool)))
+
+    def _positions(self, rows: Rows | int) -> Rows:
+        return self._order[np.searchsorted(self.rows, rows, sorter=self._order)]
+
+    def _look_alikes(self, rows: Rows) -> Rows:
         """For each of these, a picture that is like it, but too far down the list to be a copy."""
-        order = np.argsort(self.rows)
-        askers = order[np.searchsorted(self.rows, rows, sorter=order)]
+        askers = self._positions(rows)
         found = np.empty(len(rows), np.intp)
         for members, places in zip(self.members, _by_value(self.cell_of[askers], len(self.members)), strict=True):
             if len(members) < 2 * CROWD_RANK:
                 members = np.arange(len(self.outlines))
-            rank = min(CROWD_RANK, max(LEAST_CROWD_RANK, len(self.outlines) // 6), len(members) - 1)
+            rank = min(self.crowd_rank, len(members) - 1)
             for part in np.array_split(places, len(places) // CHUNK + 1):
                 likeness = self.outlines[askers[part]] @ self.outlines[members].T
                 found[part] = members[np.argpartition(-likeness, rank, axis=1)[:, rank]]
         return self.rows[found]
+
+
+def close_pairs(thumbnails: Images, index: Index) -> tuple[Pairs, Array]:
+    """The pairs that match closely, and how closely. It goes down the suspects until hardly any does."""
+    suspects = index.suspects()
+    closeness = np.zeros(len(suspects.first), np.float32)
+    for start in range(0, len(closeness), CHUNK):
+        part = slice(start, start + CHUNK)
+        closeness[part] = matches(thumbnails, suspects.chosen(part))
+        if start > SUSPECTS_ALWAYS_TRIED and np.mean(closeness[part] > LEAST_MATCH) < LEAST_YIELD:
+            break
+    is_close = closeness > LEAST_MATCH
+    return suspects.chosen(is_close), closeness[is_close]
 
 
 def _by_value(values: Array, count: int) -> list[Rows]:

@@ -1,5 +1,6 @@
 """How well two thumbnails match, once one is stretched to lie over the other."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -14,6 +15,7 @@ NOISE_RADIUS, DETAIL_RADIUS = 0.6, 1.5  # in pixels; detail is what lies between
 FLAT = 32  # pictures with less detail than this match nothing
 BUSY, MOST_PENALTY = 0.35, 4
 CHUNK = 512
+LEAST_MATCH = 0.86  # of a copy
 
 
 class Pairs(NamedTuple):
@@ -27,13 +29,32 @@ class Pairs(NamedTuple):
 
 def matches(thumbnails: Images, pairs: Pairs) -> Array:
     """Up to 1, for the same picture."""
-    parts = [pairs.chosen(slice(start, start + CHUNK)) for start in range(0, len(pairs.first), CHUNK)]
-    return np.concatenate([np.empty(0, np.float32), *(_matches(thumbnails, part) for part in parts)])
+    return _in_chunks(_matches, thumbnails, pairs)
 
 
-def _matches(thumbnails: Images, pairs: Pairs) -> Array:
-    moving, fixed = _detail(thumbnails[pairs.first]), _detail(thumbnails[pairs.second])
-    moving[pairs.is_mirrored] = moving[pairs.is_mirrored, :, ::-1]
+def largest_differences(thumbnails: Images, pairs: Pairs) -> Array:
+    """In grey levels of detail, whatever the exposure. Noise keeps it small, and one scratch makes it large."""
+    return _in_chunks(_largest_differences, thumbnails, pairs)
+
+
+def shading_shares(thumbnails: Images, pairs: Pairs) -> Array:
+    """The share of two pictures' difference that is smooth, whatever the exposure. Of noise, hardly any is."""
+    return _in_chunks(_shading_shares, thumbnails, pairs)
+
+
+def _in_chunks(measure: Callable[[Array, Array], Array], thumbnails: Images, pairs: Pairs) -> Array:
+    results = [np.empty(0, np.float32)]
+    for start in range(0, len(pairs.first), CHUNK):
+        part = pairs.chosen(slice(start, start + CHUNK))
+        first, second = thumbnails[part.first].astype(np.float32), thumbnails[part.second].astype(np.float32)
+        first[part.is_mirrored] = first[part.is_mirrored, :, ::-1]
+        results.append(measure(first, second))
+    return np.concatenate(results)
+
+
+def _overlaid(first: Array, second: Array) -> tuple[Array, list[Array]]:
+    """The detail of the second pictures, and that of the first in two ways: stretched to fit, and as it is."""
+    moving, fixed = _detail(first), _detail(second)
     still = stretching(0, 0)
     from_edge = np.minimum(PIXELS, PIXELS[::-1])
     inner = (from_edge / 4 - 0.6).clip(0, 1).astype(np.float32)
@@ -41,15 +62,40 @@ def _matches(thumbnails: Images, pairs: Pairs) -> Array:
     fixed = still @ fixed @ still.T * window
     moved = _laid_over(moving, fixed * window) * window
     unmoved = still @ moving @ still.T * window
-    mismatch = 1 - np.maximum(_correlation(moved, fixed), _correlation(unmoved, fixed))
+    return fixed, [moved, unmoved]
+
+
+def _largest_differences(first: Array, second: Array) -> Array:
+    fixed, overlays = _overlaid(first, second)
+    return np.asarray(np.min([np.abs(_unexplained(fixed, each)).max(axis=(1, 2)) for each in overlays], axis=0))
+
+
+def _shading_shares(first: Array, second: Array) -> Array:
+    difference = _unexplained(*(each - each.mean(axis=(1, 2), keepdims=True) for each in (first, second)))
+    return np.asarray(np.sum(_shading(difference) ** 2, axis=(1, 2)) / np.sum(difference**2, axis=(1, 2)).clip(1))
+
+
+def _unexplained(images: Array, others: Array) -> Array:
+    """What is left of the images, once the others are taken off at the exposure that fits best."""
+    gain = np.sum(others * images, axis=(1, 2)) / np.sum(others * others, axis=(1, 2)).clip(1e-6)
+    return np.asarray(images - gain[:, None, None] * others)
+
+
+def _matches(first: Array, second: Array) -> Array:
+    fixed, overlays = _overlaid(first, second)
+    mismatch = 1 - np.max([_correlation(overlay, fixed) for overlay in overlays], axis=0)
     # Any two discs on a plain ground nearly match, so a picture with its detail in few places has to match better.
     spread = np.abs(fixed).mean(axis=(1, 2)) ** 2 / np.square(fixed).mean(axis=(1, 2)).clip(1e-6)
     return np.asarray(1 - mismatch * np.square(BUSY / spread.clip(1e-6)).clip(1, MOST_PENALTY))
 
 
-def _detail(thumbnails: Images) -> Array:
-    blur, images = _blurring(PIXELS, DETAIL_RADIUS), thumbnails.astype(np.float32)
-    return np.asarray(images - blur @ images @ blur.T)
+def _detail(images: Array) -> Array:
+    return np.asarray(images - _shading(images))
+
+
+def _shading(images: Array) -> Array:
+    blur = _blurring(PIXELS, DETAIL_RADIUS)
+    return np.asarray(blur @ images @ blur.T)
 
 
 def _laid_over(moving: Array, fixed: Array) -> Array:

@@ -38,8 +38,8 @@ def unpacked(archive: Path) -> Path:
     with cache.claimed(f"archive {archive}") as home:
         folder = home / f"unpacked-{cache.file_stamps([archive])[:12]}"
         if not folder.is_dir():
-            for stale in home.glob("unpacked-*"):
-                shutil.rmtree(stale)
+            for stale in filter(Path.is_dir, home.glob("unpacked-*")):
+                cache.drop_unless_held(stale)
             try:
                 with scratch_folder(home) as draft:
                     _unpack(archive, draft)
@@ -47,6 +47,7 @@ def unpacked(archive: Path) -> Path:
             except DAMAGE as error:
                 cause = str(error).partition("\n")[0].rstrip(":")
                 raise InputError(f"{archive}: cannot be unpacked: {cause}") from None
+        cache.hold(folder)
         return folder
 
 

@@ -22,10 +22,13 @@ def is_tf_dataset(data: object) -> bool:
     return hasattr(data, "as_numpy_iterator")
 
 
-def read_arrays(config: Config, parts: Mapping[str, Labelled], names: Sequence[str]) -> Collection:
+def read_arrays(
+    config: Config, parts: Mapping[str, Labelled], names: Sequence[str], earlier_names: Sequence[str] = ()
+) -> Collection:
+    """`earlier_names` are those that a run was trained with. They hold for numbers that are given no others."""
     decoder = Decoder.of(config)
     all_images = (image for part, data in parts.items() for image, _ in _examples(part, data))
-    scale = None if isinstance(decoder.pixel_range, tuple) else pixel_scale(all_images)
+    scale = pixel_scale(all_images, decoder.pixel_range)
     pictures: list[Picture] = []
     labels, rows = [], {}
     for part, data in parts.items():
@@ -40,7 +43,10 @@ def read_arrays(config: Config, parts: Mapping[str, Labelled], names: Sequence[s
     if len({label.shape for label in labels}) > 1:
         raise InputError("the labels have different shapes; give every image's in the same form")
     names = tuple(names) or tuple(getattr(parts.get("train", parts.get("test")), "class_names", ()))
-    targets, classes = _targets(np.stack(labels).reshape(len(labels), -1), names, config)
+    table = np.stack(labels).reshape(len(labels), -1)
+    if not names and table.dtype.kind in "biuf":
+        names = tuple(earlier_names)
+    targets, classes = _targets(table, names, config)
     joined = b"".join(picture.thumbnail for picture in pictures)
     thumbnails = np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     digests = np.array([picture.digest for picture in pictures], np.uint64)
@@ -53,7 +59,8 @@ def read_arrays(config: Config, parts: Mapping[str, Labelled], names: Sequence[s
         thumbnails=thumbnails,
         layout="arrays",
         originals=np.array([original_of(picture) for picture in pictures], ORIGINAL),
-        copies=copy_groups(digests, thumbnails) if config.data.rules > 1 else None,
+        copies=copy_groups(digests, thumbnails) if config.data.has_near_copies else None,
+        label_names=tuple(map(str, names)),
     )
 
 

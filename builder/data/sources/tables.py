@@ -10,6 +10,7 @@ from builder.data.sources.names import parts_named
 from builder.data.sources.walking import is_picture
 from builder.errors import InputError
 from builder.support import limits
+from builder.support.process import one_at_a_time
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".lst", ".xlsx", *JSON_ENDINGS)
@@ -84,7 +85,8 @@ def _tabs(path: Path) -> dict[str, list[Row]]:
     try:
         with zipfile.ZipFile(path) as zipped:
             require_size(path, sum(entry.file_size for entry in zipped.infolist()))
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        # It warns about styles, which are not read.
+        with path.open("rb") as file, one_at_a_time(), warnings.catch_warnings(action="ignore"):
             for tab in load_workbook(file, read_only=True, data_only=True).worksheets:
                 tab.reset_dimensions()  # some programs state a wrong size
                 lines = enumerate(tab.iter_rows(values_only=True), 1)

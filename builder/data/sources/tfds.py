@@ -17,6 +17,8 @@ from builder.data.dataset import Collection
 from builder.data.images import Decoder, Picture
 from builder.data.sources.tfds_downloads import download_rules
 from builder.errors import InputError, MissingDataError
+from builder.startup import first_use, without_logging_setup
+from builder.support.process import one_at_a_time
 from builder.support.progress import Progress
 from builder.support.wording import argument
 
@@ -39,7 +41,16 @@ def read_tfds(name: str, decoder: Decoder, progress: Progress, download: bool) -
     # A data set may declare classes that it never uses: emnist/letters declares 37 for its 26 letters.
     used_labels, targets = np.unique(facts["labels"], return_inverse=True)
     classes = tuple(facts["classes"][label] for label in used_labels)
-    return Collection(entry.images, entry.digests, targets.astype(np.int32), classes, parts)
+    label_names = () if len(classes) == len(facts["classes"]) else tuple(facts["classes"])
+    return Collection(
+        entry.images,
+        entry.digests,
+        targets.astype(np.int32),
+        classes,
+        parts,
+        thumbnails=entry.thumbnails,
+        label_names=label_names,
+    )
 
 
 def _decode(
@@ -73,8 +84,9 @@ def _decode(
 
 def _builder(name: str, home: Path) -> Any:
     try:
-        import tensorflow  # noqa: F401  (TFDS would import it late, with a less helpful error)
-        import tensorflow_datasets as tfds
+        with first_use("tensorflow"):
+            import tensorflow  # noqa: F401  (TFDS would import it late, with a less helpful error)
+            import tensorflow_datasets as tfds
     except ImportError as error:
         raise InputError(
             f"reading {name} needs TensorFlow and tensorflow-datasets ({error}). {_alternatives()}"
@@ -109,7 +121,12 @@ def _prepare(name: str, builder: Any, home: Path) -> None:
     manual = home / "downloads" / "manual"
     config = tfds.download.DownloadConfig(manual_dir=manual, try_download_gcs=False)
     try:
-        with download_rules(NETWORK_TIMEOUT, show_progress=sys.stderr.isatty()), redirect_stdout(StringIO()):
+        with (
+            one_at_a_time(),
+            without_logging_setup(),
+            download_rules(NETWORK_TIMEOUT, show_progress=sys.stderr.isatty()),
+            redirect_stdout(StringIO()),
+        ):
             builder.download_and_prepare(download_config=config)
     except (requests.RequestException, tfds.download.DownloadError) as error:
         files = [f"{info.filename} ({url})" for url, info in builder.url_infos.items()]

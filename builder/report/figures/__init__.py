@@ -14,6 +14,7 @@ from PIL import Image
 from builder.errors import InputError
 from builder.report.text import printable
 from builder.support.files import replacing
+from builder.support.process import one_at_a_time
 
 INK, MUTED, RULE = "#1f2933", "#616e7c", "#d9dee4"
 STYLE: Any = {
@@ -56,7 +57,7 @@ class Drawing(Figure):
 def styled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def in_style(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with matplotlib.rc_context(STYLE):
+        with one_at_a_time(), matplotlib.rc_context(STYLE):
             return function(*arguments, **options)
 
     return in_style

@@ -171,7 +171,7 @@ def search_figure(
         front = pareto_front(list(zip(values, merits, strict=True)))
         panel.step([values[i] for i in front], [scores[i] for i in front], where="post", color=MUTED, lw=0.9)
         panel.scatter(values, scores, 22, zorder=3)
-        panel.scatter(values[winner], scores[winner], 170, "#ee9b52", "*", edgecolors=INK, lw=0.5, zorder=4)
+        panel.scatter(values[winner], scores[winner], 170, "#ee9b52", marker="*", edgecolors=INK, lw=0.5, zorder=4)
         if title in limits:
             panel.axvline(limits[title], color=INK, linestyle="--", linewidth=0.8)
         panel.xaxis.set_major_locator(MaxNLocator(4))
