@@ -87,8 +87,7 @@ def animation(what: str, path: Path | str, **settings: int | str) -> None:
 
 def field(plan: Plan, layer: str | None = None) -> Figure:
     """What one value of a layer sees, as a cone back to the input. By default it is the last feature map."""
-    maps = [node for node in plan.layers if len(node.output) == 3 and not node.in_head] or [plan.last]
-    return cone_canvas(plan.layer(layer) if layer else maps[-1]).figure()
+    return cone_canvas(plan.layer(layer) if layer else plan.last_map).figure()
 
 
 def _at_step(what: str, settings: dict[str, int | str]) -> Figure:

@@ -1,69 +1,20 @@
 """The live page, in a real browser."""
 
 import http.client
-import os
-import shutil
-import signal
-import subprocess
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from browser import CONFIG, needs_chromium, opened, replace_text, serving
 from conftest import write
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
 import zoo
 from builder.errors import InputError
 from builder.exploring.document import Document
-
-CONFIG = "input: [32, 32, 3]\nlayers:\n  - conv: {filters: 8, kernel: 5, padding: valid}\n"
-needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-expect.set_options(timeout=60_000)
-
-
-@contextmanager
-def serving(model):
-    command = [sys.executable, "-m", "builder", "explore", model, "--no-open"]
-    # The page's library changes its ways under pytest, which it knows by this variable.
-    environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
-    ) as server:
-        try:
-            yield server.stdout.readline().strip(), server
-        finally:
-            server.send_signal(signal.SIGINT)
-            errors = server.stderr.read()
-    assert (server.returncode, errors) == (0, "")
-
-
-@contextmanager
-def opened(address):
-    complaints, requests = [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("websocket", lambda socket: requests.append(socket.url))
-        page.goto(address)
-        page.wait_for_function("window.did_handshake")
-        yield page
-    assert complaints == []
-    assert {urlsplit(url).netloc for url in requests if not url.startswith(("data:", "blob:"))} == {
-        urlsplit(address).netloc
-    }
-
-
-def replace_text(page, text):
-    page.locator(".cm-content").click()
-    page.keyboard.press("Control+a")
-    page.keyboard.insert_text(text)
 
 
 @needs_chromium

@@ -66,6 +66,7 @@ os.write(2, b"still here")
 
 def test_the_callers_code_inside_predicting_is_its_own(run):
     draws, stream = [], sys.stderr
+    run.predict(PIXELS[:2])  # loading the model draws numbers too, which would hide a repeat
     for _ in range(2):
         with builder.predicting(run, PIXELS[:2]) as predictions:
             draws += [(random.random(), np.random.random()) for _ in predictions]

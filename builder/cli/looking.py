@@ -176,7 +176,10 @@ def explore(
     model: Annotated[
         str, typer.Argument(metavar="[MODEL or RUN]", help="A YAML file, a zoo name or a run.")
     ] = "zoo:small",
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="By default, any that is free.")] = 0,
+    port: Annotated[
+        int,
+        typer.Option(min=0, max=65535, metavar="N", help="By default, one that is free, and the same for each file."),
+    ] = 0,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
 ) -> None:
     """Open a live page on which a network's arithmetic follows its config."""

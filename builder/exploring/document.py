@@ -1,4 +1,4 @@
-"""The config in the editor, and the file that it came from."""
+"""The file that the editor shows, and the files that it extends."""
 
 import io
 import os
@@ -14,7 +14,7 @@ from builder.spec import ConfigError
 from builder.spec.document import read_document, read_file
 from builder.spec.loading import Written
 from builder.spec.overrides import Catalogue, config_file, extended
-from builder.spec.places import Place
+from builder.spec.places import Place, Value
 from builder.support import limits
 from builder.support.files import replacing
 
@@ -32,42 +32,62 @@ class Document:
 
     def __init__(self, path: Path, catalogue: Catalogue, *, is_writable: bool) -> None:
         self.path, self.is_writable, self.zoo = path, is_writable, catalogue
-        self.load()
+        self.parent: Value | None = None
+        self.extended_contents: dict[Path, bytes | None] = {}
+        self.saved_text = self.read()  # the file's text that the editor's began as
+        self.trust_extends()
 
-    def load(self) -> None:
-        """Takes the file's text, and with it the right to read the files that it extends."""
-        content = self._on_disk()
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.zoo._replace(readable=frozenset(self.extended_contents))
+
+    def read(self) -> str:
+        content = _content_of(self.path)
         if content is None:
             raise InputError(f"{self.path}: cannot be read, or is larger than {limits.CONFIG_BYTES:,} bytes")
         encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
         try:
-            self.saved_text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+            return io.TextIOWrapper(io.BytesIO(content), encoding).read()
         except UnicodeError:
             raise InputError(f"{self.path}: is not UTF-8; save it as that") from None
-        self.known_content = content
-        self.catalogue = self.zoo._replace(readable=frozenset(self._extended_files()))
 
-    def has_changed_elsewhere(self) -> bool:
-        """A file that is gone for a moment, as some editors save, has not changed yet."""
-        return self._on_disk() not in (None, self.known_content)
+    def trust_extends(self) -> None:
+        """Takes the right to read the files that the file extends. Typing and saving on the page never give it."""
+        with suppress(ConfigError):
+            self.parent = read_file(self.path, []).get("extends")
+        self.follow_extended_files()
+
+    def follow_extended_files(self) -> bool:
+        """Whether any has changed since the last call."""
+        contents, parent = {}, self.parent
+        with suppress(ConfigError):
+            for _ in range(limits.EXTENDS_CHAIN):
+                if parent is None:
+                    break
+                path = config_file(parent, self.zoo)
+                contents[Path(os.path.abspath(path))] = _content_of(path)  # noqa: PTH100 (a link is not followed)
+                parent = read_file(path, []).get("extends")
+        has_changed = contents != self.extended_contents
+        self.extended_contents = contents
+        return has_changed
 
     def save(self, text: str) -> None:
         if not self.is_writable:
             raise InputError("this config belongs to the zoo or to a run; download a copy")
         target = self.path.resolve()
-        content = (text.replace("\n", "\r\n") if b"\r\n" in self.known_content else text).encode()
+        line_end = "\r\n" if b"\r\n" in (_content_of(target) or b"") else "\n"
         try:
             with replacing(target) as draft:
-                draft.write_bytes(content)
+                draft.write_text(text, encoding="utf-8", newline=line_end)
                 if target.exists():
-                    if self._on_disk() != self.known_content:
+                    if self.read() not in (self.saved_text, text):
                         raise InputError(f"{self.path.name} was changed elsewhere, so it was not overwritten")
                     if not os.access(target, os.W_OK):
                         raise InputError(f"{self.path.name} is read-only")
                     shutil.copymode(target, draft)
         except OSError as error:
             raise InputError(f"{self.path.name} cannot be written: {error.strerror}") from None
-        self.known_content, self.saved_text = content, text
+        self.saved_text = text
 
     def calculated(self, text: str) -> tuple[Plan | None, list[Problem]]:
         problems: list[str] = []
@@ -93,18 +113,11 @@ class Document:
             int(found[1]) if found[1] else None, problem[found.end() :].replace(str(self.path), self.path.name)
         )
 
-    def _on_disk(self) -> bytes | None:
-        try:
-            with self.path.open("rb") as file:
-                content = file.read(limits.CONFIG_BYTES + 1)
-        except OSError:
-            return None
-        return content if len(content) <= limits.CONFIG_BYTES else None
 
-    def _extended_files(self) -> list[Path]:
-        files, path = [], self.path
-        with suppress(ConfigError, KeyError):
-            for _ in range(limits.EXTENDS_CHAIN):
-                path = config_file(read_file(path, [])["extends"], self.zoo)
-                files.append(Path(os.path.abspath(path)))  # noqa: PTH100 (a link is not followed)
-        return files
+def _content_of(path: Path) -> bytes | None:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.CONFIG_BYTES + 1)
+    except OSError:
+        return None
+    return content if len(content) <= limits.CONFIG_BYTES else None

@@ -36,6 +36,8 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers["Content-Security-Policy"] = POLICY
                 headers["Referrer-Policy"] = "same-origin"
+                if scope["path"].startswith("/static/"):  # another release may have served this port before
+                    headers["Cache-Control"] = "no-cache"
                 if scope["path"] == "/":
                     headers.append("Set-Cookie", f"{self.cookie}={self.token}; HttpOnly; SameSite=Strict; Path=/")
             await send(message)
@@ -53,7 +55,7 @@ class Guard:
             request.query_params.get("token", "") if request.url.path == "/" else request.cookies.get(self.cookie, "")
         )
         if not secrets.compare_digest(given.encode(), self.token.encode()):
-            return "Open the whole address that was printed, with its token."
+            return "Open the whole address that was printed, with its token. This browser still has your draft."
         length = request.headers.get("content-length", "0")
         if "transfer-encoding" in request.headers or int(length) > LARGEST_REQUEST:
             return "That is too large."

@@ -20,14 +20,20 @@ from builder.spec.overrides import Catalogue
 
 WIDE, NARROW = 8.2, 3.6  # inches of drawing to a row, alone and beside a pinned model
 MOST_ROWS = 600
-# It only tells the server which layer was clicked, and marks its button without a redraw that would lose the focus.
+# It marks the layer's row without a redraw, which would lose the focus, and tells the server which it is.
 PICK = """(event) => {
-    const picked = event.target.closest("[data-layer]");
-    if (!picked) return;
-    for (const other of document.querySelectorAll("button[data-layer]"))
-        other.ariaPressed = other.dataset.layer === picked.dataset.layer;
-    emit(picked.dataset.layer);
+    const name = event.target.closest("[data-layer]")?.dataset.layer;
+    if (!name) return;
+    for (const button of document.querySelectorAll("button[data-layer]"))
+        button.ariaPressed = button.dataset.layer === name;
+    const row = document.querySelector("button[data-layer][aria-pressed=true]");
+    row?.closest("details")?.setAttribute("open", "");
+    row?.scrollIntoView({block: "nearest"});
+    emit(name);
 }"""
+OPEN_STAGES = """(event) => emit({
+    stages: [...event.currentTarget.querySelectorAll("details[open]")].map((stage) => stage.dataset.stage)
+})"""
 
 
 class NetworkTab:
@@ -37,8 +43,9 @@ class NetworkTab:
         self.pinned: Plan | None = None
         self.pinned_scale: Scale | None = None  # at which it is drawn now
         self.picked: str | None = None
+        self.open_stages = ["stage 1"]
         with ui.element().classes("bar"):
-            button("Pin this model", lambda: self.pin(self.plan))
+            self.pin_own = button("Pin this model", lambda: self.pin(self.plan))
             self.choice = ui.select(list(zoo.configs), label="Pin one from the zoo", on_change=self._pin_from_zoo)
             self.choice.props("dense outlined options-dense").classes("choice")
             self.unpin = button("Unpin", lambda: self.pin(None))
@@ -49,9 +56,19 @@ class NetworkTab:
                 self.drawing, self.pinned_drawing = markup().classes("drawing"), markup().classes("drawing pinned")
             with ui.element().classes("pair"):
                 self.table, self.pinned_table = markup().classes("layers"), markup().classes("layers pinned")
-            self.working = markup().classes("working").props("aria-live=polite")
+            with ui.element().classes("working") as self.panel:
+                self.working = markup().classes("parts").props("aria-live=polite")
+                button("Close", lambda: self.panel.set_visibility(False)).classes("close")
+        self.table.on("toggle.capture", lambda event: self._note_open(event.args["stages"]), js_handler=OPEN_STAGES)
         for element in (self.drawing, self.table):
             element.on("click", lambda event: self.pick(event.args), js_handler=PICK)
+
+    def follow(self, plan: Plan | None) -> None:
+        """While the config has an error, the last good figures stay, and look faded."""
+        self.body.classes(replace="network" if plan else "network stale")
+        self.pin_own.enabled = plan is not None
+        if plan:
+            self.show(plan)
 
     def show(self, plan: Plan) -> None:
         self.plan = plan
@@ -61,27 +78,26 @@ class NetworkTab:
         self.differences.content = self._differences()
         self._show_picked()
 
-    def set_stale(self, is_stale: bool) -> None:
-        """While the config has an error, the last good figures stay, and look faded."""
-        self.body.classes(**{"add" if is_stale else "remove": "stale"})
-
     def pick(self, name: Any) -> None:
         if self.plan and any(node.name == name for node in self.plan.layers):
             self.picked = name
+            self.panel.classes("asked-for").set_visibility(True)
             self._show_picked()
 
-    def pin(self, plan: Plan | None) -> None:
+    def _note_open(self, stages: list[str]) -> None:
+        self.open_stages = stages
+
+    def pin(self, plan: Plan | None, zoo_name: str | None = None) -> None:
         self.pinned, self.unpin.visible = plan, plan is not None
         self.pinned_scale, self.pinned_drawing.content = None, ""
-        if plan is None:
-            self.choice.value = None
+        self.choice.value = zoo_name
         self.pinned_table.content = self._table(plan, is_pinned=True) if plan else ""
         if self.plan:
             self.show(self.plan)
 
     def _pin_from_zoo(self) -> None:
         if self.choice.value:
-            self.pin(load_plan(self.zoo.configs[self.choice.value], catalogue=self.zoo))
+            self.pin(load_plan(self.zoo.configs[self.choice.value], catalogue=self.zoo), self.choice.value)
 
     def _show_picked(self) -> None:
         assert self.plan
@@ -117,9 +133,8 @@ class NetworkTab:
         if len(plan.layers) > MOST_ROWS:
             totals["Layers"] = f"{len(plan.layers):,}, of which the first {MOST_ROWS} are listed"
         picked = None if is_pinned else self.picked or ""
-        return rendered(
-            "layers", shape_text(plan.input.output), groups or [(None, list(rows.values()))], totals, picked
-        )
+        groups_or_all = groups or [([], list(rows.values()))]
+        return rendered("layers", shape_text(plan.input.output), groups_or_all, totals, picked, self.open_stages)
 
     def _differences(self) -> str:
         if not (self.plan and self.pinned):
@@ -136,5 +151,5 @@ def _working(node: Node) -> str:
     symbols = in_symbols(node)
     lines = [(quantity, symbols[quantity], numbers) for quantity, numbers in node.account.working.items()]
     shapes = f"{' and '.join(shape_text(source.output) for source in node.inputs)} → {shape_text(node.output)}"
-    cone = Markup(cone_canvas(node).svg(f"The receptive field of {node.name}", zoom=1.15))
+    cone = Markup(cone_canvas(node).svg(f"The receptive field of {node.name}", zoom=1.35))
     return rendered("working", node.name, summary.details(node), shapes, lines, legend(node), cone)

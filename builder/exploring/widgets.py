@@ -1,5 +1,6 @@
 """The few kinds of element that the tabs share."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,16 @@ from builder.report.templates import template
 
 def button(text: str, on_click: Callable[[], Any]) -> ui.button:
     return ui.button(text, on_click=lambda: on_click()).props("outline no-caps dense").classes("plain")
+
+
+def browser_button(text: str, call: str) -> ui.button:
+    """It works while the server is out of reach."""
+    return ui.button(text).props("outline no-caps dense").classes("plain").on("click", js_handler=f"() => {call}")
+
+
+def in_browser(function: str, *arguments: Any) -> None:
+    """Calls a function of static/page.js. Calls arrive in their order."""
+    ui.run_javascript(f'import("/static/page.js").then(() => page.{function}(...{json.dumps(arguments)}))')
 
 
 def markup() -> ui.html:

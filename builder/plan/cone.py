@@ -1,13 +1,14 @@
 """A layer's receptive field, traced back through the layers before it."""
 
-import math
 from collections.abc import Callable
+from graphlib import TopologicalSorter
 from itertools import groupby
 from typing import NamedTuple
 
 from builder.plan.graph import Node
+from builder.plan.reach import Span
 
-MOST_PLANES = 8
+MOST_PLANES = 6
 
 
 class Plane(NamedTuple):
@@ -21,7 +22,9 @@ def cone(chosen: Node) -> list[Plane]:
     while path[-1].inputs:
         maps = [source for source in path[-1].inputs if len(source.output) == 3] or path[-1].inputs
         path.append(max(maps, key=lambda source: source.account.receptive_field))
-    planes = [Plane(node, _seen(chosen, node)) for node in reversed(path) if len(node.output) == 3 or node is chosen]
+    rows, columns = _seen_by(chosen, axis=0), _seen_by(chosen, axis=1)
+    drawn = [node for node in reversed(path) if len(node.output) == 3 or node is chosen]
+    planes = [Plane(node, (rows[node].length, columns[node].length)) for node in drawn]
     planes = _without_repeats(planes, lambda plane: (plane.seen, plane.node.output[:2]))
     if len(planes) > MOST_PLANES:
         planes = _without_repeats(planes, lambda plane: plane.node.output[:2])
@@ -30,12 +33,40 @@ def cone(chosen: Node) -> list[Plane]:
     return planes
 
 
-def _seen(chosen: Node, earlier: Node) -> tuple[int, int]:
-    sides = []
-    for far, near in zip(chosen.account.reach, earlier.account.reach, strict=True):
-        beyond = (far.last - far.first) - (near.last - near.first)
-        sides.append(1 + math.ceil(beyond / near.jump) if near.jump else 1)
-    return sides[0], sides[1]
+def why_past_the_image(chosen: Node) -> str:
+    """The reason for a field that is larger than the image. For any other, nothing."""
+    earlier = _latest_first(chosen)
+    image = earlier[-1]
+    if all(field <= side for field, side in zip(chosen.account.receptive_field, image.output[:2], strict=True)):
+        return ""
+    gates = [node for node in earlier if node.type == "multiply" and len(node.output) == 3]
+    if any(factor.output[:-1] in ((), (1, 1)) for gate in gates for factor in gate.inputs):
+        return "more than the image, as each squeeze-and-excitation averages the whole map and adds its width again"
+    return "more than the image, as padding counts"
+
+
+def _latest_first(chosen: Node) -> list[Node]:
+    """The layer and all that it depends on, each before its inputs."""
+    inputs: dict[Node, tuple[Node, ...]] = {}
+    waiting = [chosen]
+    while waiting:
+        node = waiting.pop()
+        if node not in inputs:
+            inputs[node] = node.inputs
+            waiting += node.inputs
+    return list(TopologicalSorter(inputs).static_order())[::-1]
+
+
+def _seen_by(chosen: Node, axis: int) -> dict[Node, Span]:
+    """The part of each earlier layer that one value depends on: the value that sees farthest."""
+    lengths = [span.length for span in chosen.account.reach[axis].pattern]
+    farthest = lengths.index(max(lengths))
+    seen = {chosen: Span(farthest, farthest)}
+    for node in _latest_first(chosen):
+        read = node.account.readings[axis].inputs_of(seen[node])
+        for source in node.inputs:
+            seen[source] = Span.around([read, seen.get(source, read)])
+    return seen
 
 
 def _without_repeats(planes: list[Plane], look: Callable[[Plane], object]) -> list[Plane]:

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import lru_cache
 from typing import assert_never
 
 from builder.plan.graph import (
-    UNCOUNTED,
     Account,
     Add,
     Dense,
@@ -18,10 +16,11 @@ from builder.plan.graph import (
     Multiply,
     Operation,
     PadShortcut,
-    Reach,
+    Shape,
     field_text,
     shape_text,
 )
+from builder.plan.reach import UNCOUNTED, Reach, Reading, joined
 from builder.plan.windows import Window, transposed_cuts, windows
 from builder.spec.layers import (
     Activation,
@@ -70,7 +69,7 @@ def account_for(operation: Operation, *inputs: Account) -> Account:
         case GlobalPool():
             _need_map(source)
             depth = source.output[-1]
-            return Account((1, 1, depth) if operation.keep_dims else (depth,), _whole_map(source))
+            return _read(source, _whole_map(source), (1, 1, depth) if operation.keep_dims else (depth,), {})
         case Transposed():
             return transposed(operation, source)
         case Upsample():
@@ -106,7 +105,7 @@ def account_for(operation: Operation, *inputs: Account) -> Account:
         case Flatten():
             size = math.prod(source.output)
             working = {"output": f"{'·'.join(map(str, source.output))} = {size:,}"}
-            return Account((size,), _whole_map(source), working=working)
+            return _read(source, _whole_map(source), (size,), working)
         case Dense():
             return dense(operation, source)
         case Add():
@@ -151,7 +150,7 @@ def convolution(layer: Conv | Depthwise, source: Account, filters: int, groups: 
         "MACs": f"{height}·{width}·{filters}·({one_filter}) = {macs:,}",
     }
     trainable = params if not layer.frozen else filters if layer.bias_epochs else 0
-    return Account(result.output, result.reach, trainable, params - trainable, macs, working)
+    return replace(result, trainable=trainable, non_trainable=params - trainable, macs=macs, working=working)
 
 
 def pooling(layer: Pool, source: Account) -> Account:
@@ -216,8 +215,8 @@ def transposed(layer: Transposed, source: Account) -> Account:
     """Each input pixel adds a whole kernel to the output, a stride further on than the pixel before it."""
     _need_map(source)
     *sizes, depth = source.output
-    outputs, reach, lines = [], [], []
-    for axis, (size, seen) in enumerate(zip(sizes, source.reach, strict=True)):
+    outputs, readings, lines = [], [], []
+    for axis, size in enumerate(sizes):
         kernel, stride = layer.kernel[axis], layer.stride[axis]
         before, after = transposed_cuts(layer, axis)
         if layer.output_padding and (layer.padding == "same" or after < min(kernel - stride, 0)):
@@ -225,7 +224,8 @@ def transposed(layer: Transposed, source: Account) -> Account:
         outputs.append((size - 1) * stride + kernel - before - after)
         cut = f" − {before + after}" if before + after > 0 else f" + {-before - after}" if before + after else ""
         lines.append(f"({size} − 1)·{stride} + {kernel}{cut} = {outputs[-1]}")
-        reach.append(_spread(seen, min(math.ceil(kernel / stride), size), stride))
+        overlap = max(kernel - stride, 0)
+        readings.append(Reading(before - overlap, before, factor=stride) if size > 1 else Reading.of_all(size))
     if min(outputs) < 1:
         raise ShapeError("padding", f"cuts off all that the {shape_text(source.output)} input gives; use less")
     one_filter = f"{layer.kernel[0]}·{layer.kernel[1]}·{depth}"
@@ -233,39 +233,42 @@ def transposed(layer: Transposed, source: Account) -> Account:
     params = (weights_each + layer.has_bias) * layer.filters
     macs = math.prod(sizes) * layer.filters * weights_each
     working = _by_axis(lines) | {
-        "field": _spread_working(source, reach),
+        "field": _field_working(source, readings),
         "params": f"({one_filter}{' + 1' if layer.has_bias else ''})·{layer.filters} = {params:,}",
         "MACs": f"{sizes[0]}·{sizes[1]}·{layer.filters}·({one_filter}) = {macs:,}",
     }
-    return Account((*outputs, layer.filters), tuple(reach), params, macs=macs, working=working)
+    return replace(_read(source, readings, (*outputs, layer.filters), working), trainable=params, macs=macs)
 
 
 def upsampling(layer: Upsample, source: Account) -> Account:
     _need_map(source)
     *sizes, depth = source.output
-    outputs, reach, lines = [], [], []
-    for size, factor, seen in zip(sizes, layer.size, source.reach, strict=True):
+    outputs, readings, lines = [], [], []
+    for size, factor in zip(sizes, layer.size, strict=True):
         outputs.append(size * factor)
         lines.append(f"{size}·{factor} = {size * factor}")
-        is_blended = layer.interpolation == "bilinear" and min(size, factor) > 1
-        reach.append(_spread(seen, 2 if is_blended else 1, factor))
-    working = _by_axis(lines) | {"field": _spread_working(source, reach)}
-    return Account((*outputs, depth), tuple(reach), working=working)
+        if size == 1:
+            readings.append(Reading.of_all(size))
+        elif layer.interpolation == "bilinear":  # the two inputs on either side of (p + ½)/factor − ½
+            readings.append(Reading(1 - factor, factor, stride=2, factor=2 * factor))
+        else:
+            readings.append(Reading(factor=factor))
+    working = _by_axis(lines) | {"field": _field_working(source, readings)}
+    return _read(source, readings, (*outputs, depth), working)
 
 
 def with_other_edges(layer: Pad | Crop, source: Account) -> Account:
     _need_map(source)
     *sizes, depth = source.output
     direction, sign = (1, "+") if isinstance(layer, Pad) else (-1, "−")
-    outputs, reach, lines = [], [], []
-    for size, (before, after), seen in zip(sizes, layer.sides, source.reach, strict=True):
+    outputs, readings, lines = [], [], []
+    for size, (before, after) in zip(sizes, layer.sides, strict=True):
         outputs.append(size + direction * (before + after))
         lines.append(f"{size} {sign} {before} {sign} {after} = {outputs[-1]}")
-        moved = math.floor(direction * before * seen.jump)
-        reach.append(Reach(seen.first - moved, seen.last - moved, seen.jump))
+        readings.append(Reading(-direction * before, -direction * before))
     if min(outputs) < 1:
         raise ShapeError("sides", f"leaves nothing of its {shape_text(source.output)} input; crop less")
-    return Account((*outputs, depth), tuple(reach), working=_by_axis(lines))
+    return _read(source, readings, (*outputs, depth), _by_axis(lines))
 
 
 def shuffle(layer: Shuffle, source: Account) -> Account:
@@ -286,16 +289,24 @@ def channel_slice(layer: Slice, source: Account) -> Account:
     return Account((*source.output[:-1], end - start), source.reach, working=working)
 
 
-def _spread(seen: Reach, inputs_met: int, factor: int) -> Reach:
-    """For a layer whose outputs lie `factor` times as close as its inputs, and each see at most that many of them."""
-    return Reach(seen.first, math.ceil(seen.last + (inputs_met - 1) * seen.jump), Fraction(seen.jump) / factor)
+def _read(source: Account, readings: Sequence[Reading], output: Shape, working: dict[str, str]) -> Account:
+    """The account of a layer that reads other pixels than its own."""
+    reach = tuple(seen.after(reading) for seen, reading in zip(source.reach, readings, strict=True))
+    return Account(output, reach, working=working, readings=tuple(readings))
 
 
-def _spread_working(source: Account, reach: Sequence[Reach]) -> str:
+def _field_working(source: Account, readings: Sequence[Reading]) -> str:
+    """By the textbook's formula where it holds, which is where all values see equally far."""
+    is_even = all(seen.is_even for seen in source.reach) and all(reading.factor == 1 for reading in readings)
     lines = []
-    for before, now in zip(source.receptive_field, reach, strict=True):
-        after = now.last - now.first + 1
-        lines.append(field_text(after) if after >= UNCOUNTED else f"{before} + {after - before} = {after}, at most")
+    for seen, reading in zip(source.reach, readings, strict=True):
+        before, after = seen.field, seen.after(reading).field
+        if max(before, seen.jump, after) >= UNCOUNTED:
+            lines.append(field_text(after))
+        elif is_even:
+            lines.append(f"{before} + ({reading.high - reading.low + 1} − 1)·{seen.jump} = {after}")
+        else:
+            lines.append(f"{before} {'+' if after >= before else '−'} {abs(after - before)} = {after}, at most")
     return " by ".join(dict.fromkeys(lines))
 
 
@@ -315,20 +326,10 @@ def _slide(axes: tuple[Window, ...], source: Account, depth: int) -> Account:
             f"a {rows.span}×{columns.span} window is larger than its {shape_text(source.output)} input, which "
             "leaves nothing; use a smaller window, more padding, or less pooling before it",
         )
-    reach = tuple(axis.reach(seen) for axis, seen in zip(axes, source.reach, strict=True))
+    readings = rows.reading, columns.reading
     working = {"size": rows.working} if rows == columns else {"height": rows.working, "width": columns.working}
-    fields = [
-        _field_working(before, axis.span, seen.jump, now.last - now.first + 1)
-        for axis, before, seen, now in zip(axes, source.receptive_field, source.reach, reach, strict=True)
-    ]
-    working["field"] = " by ".join(dict.fromkeys(fields))
-    return Account((rows.output, columns.output, depth), reach, working=working)
-
-
-def _field_working(before: int, span: int, jump: int | Fraction, after: int) -> str:
-    if max(jump, after) >= UNCOUNTED:
-        return field_text(after)
-    return f"{before} + ({span} − 1)·{jump} = {after}"
+    working["field"] = _field_working(source, readings)
+    return _read(source, readings, (rows.output, columns.output, depth), working)
 
 
 def _need_map(source: Account) -> None:
@@ -338,17 +339,10 @@ def _need_map(source: Account) -> None:
         )
 
 
-def _whole_map(source: Account) -> tuple[Reach, ...]:
-    if len(source.output) == 1:
-        return source.reach
-    return tuple(
-        Reach(seen.first, math.ceil(seen.last + (size - 1) * seen.jump), 0)
-        for seen, size in zip(source.reach, source.output[:2], strict=True)
-    )
+def _whole_map(source: Account) -> list[Reading]:
+    sides = source.output[:2] if len(source.output) == 3 else (1, 1)
+    return [Reading.of_all(side) for side in sides]
 
 
 def _union(branches: Sequence[Account]) -> tuple[Reach, ...]:
-    return tuple(
-        Reach(min(seen.first for seen in axis), max(seen.last for seen in axis), max(seen.jump for seen in axis))
-        for axis in zip(*(branch.reach for branch in branches), strict=True)
-    )
+    return tuple(joined(axis) for axis in zip(*(branch.reach for branch in branches), strict=True))

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from builder.errors import InputError, suggest
+from builder.plan.reach import FIELD_DIGITS, UNCOUNTED, Reach, Reading
 from builder.spec import Config
 from builder.spec import layers as kinds
 from builder.spec.loading import Written
@@ -15,9 +15,6 @@ from builder.support.wording import argument
 
 Shape: TypeAlias = tuple[int, ...]
 FLOAT_BYTES = 4
-# Each stride multiplies the receptive field, so a deep network's can have thousands of digits. Counting stops here.
-FIELD_DIGITS = 15
-UNCOUNTED = 10**FIELD_DIGITS + 1  # stands for any larger field or jump
 
 
 class Input(NamedTuple):
@@ -63,14 +60,6 @@ Operation: TypeAlias = (
 IN_PLACE = (Flatten, kinds.BatchNorm, kinds.Activation, kinds.Dropout, kinds.StochasticDepth, kinds.LayerScale)
 
 
-class Reach(NamedTuple):
-    """Along one axis: the input pixels that the first output sees, and how far the next one's lie."""
-
-    first: int = 0
-    last: int = 0
-    jump: int | Fraction = 1
-
-
 @dataclass(frozen=True)
 class Account:
     """What the formulas say of one layer."""
@@ -81,6 +70,7 @@ class Account:
     non_trainable: int = 0
     macs: int = 0
     working: dict[str, str] = field(default_factory=dict, compare=False)  # by quantity, with the numbers filled in
+    readings: tuple[Reading, ...] = (Reading(), Reading())  # of its inputs' rows, and of their columns
 
     @property
     def params(self) -> int:
@@ -88,7 +78,7 @@ class Account:
 
     @property
     def receptive_field(self) -> Shape:
-        return tuple(min(axis.last - axis.first + 1, UNCOUNTED) for axis in self.reach)
+        return tuple(axis.field for axis in self.reach)
 
     @property
     def activation_bytes(self) -> int:
@@ -183,10 +173,14 @@ class Plan(Shown):
         return peak
 
     @property
+    def last_map(self) -> Node:
+        """The last layer that gives a feature map; without one, the last of all."""
+        return next((node for node in reversed(self.layers) if len(node.output) == 3), self.last)
+
+    @property
     def receptive_field(self) -> Shape:
-        """That of the last feature map, as a head always sees everything; without a map, the head's."""
-        maps = [node for node in self.layers if len(node.output) == 3] or [self.last]
-        return maps[-1].account.receptive_field
+        """That of the last feature map, as a head always sees everything."""
+        return self.last_map.account.receptive_field
 
 
 def shape_text(shape: Shape) -> str:

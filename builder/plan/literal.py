@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from builder.plan.graph import Dense, Node, Plan
 from builder.spec import ConfigError
-from builder.spec.layers import Activation, Pool
-from builder.spec.places import Table
+from builder.spec.layers import KINDS, Activation, Pool
+from builder.spec.places import Table, Text
 
 KINDS_WITH_RELU = ("conv", "depthwise", "separable", "conv_transpose", "dense")
 
@@ -26,7 +26,7 @@ def _channels_first(plan: Plan) -> Iterator[str]:
         yield config.origin.problem(
             "input",
             f"is [height, width, channels], so this is {first} high with {third} channels; write "
-            f"[{second}, {third}, {first}], or, if it is meant, add `allow: [any_input]`",
+            f"[{second}, {third}, {first}], or, if it is meant, {config.origin.allowing('any_input')}",
         )
 
 
@@ -47,8 +47,17 @@ def _second_activations(plan: Plan) -> Iterator[str]:
             yield earlier.origin.problem(
                 "",
                 f"this ends in a ReLU unless it says otherwise, and {node.name} is a second activation after it; "
-                "add `activation: none` here, or `activation: relu` if both are meant",
+                f"{_without_relu(earlier)}, or the same with relu if both are meant",
             )
+
+
+def _without_relu(node: Node) -> str:
+    """A short form, such as `conv: 16`, has no room for another option."""
+    written = node.origin.value
+    kind, options = written["kind"], written.keys() - {"kind", "origin"}
+    if options == {KINDS[kind].shorthand} and isinstance(value := written[KINDS[kind].shorthand], Text):
+        return f"write `{kind}: {{{KINDS[kind].shorthand}: {value}, activation: none}}`"
+    return "add `activation: none` here"
 
 
 def _has_unasked_relu(node: Node) -> bool:
@@ -67,7 +76,7 @@ def _second_output_layer(plan: Plan) -> Iterator[str]:
         yield config.origin.problem(
             "head.dense",
             f"lists only hidden layers, and the head adds its {outputs} outputs after them; remove the last {outputs}, "
-            "or add `activation: relu` if a hidden layer of that width is meant",
+            "or add `activation: relu` to the head if a hidden layer of that width is meant",
         )
     body = [node for node in plan.layers if not node.in_head]
     if not body:
@@ -76,10 +85,12 @@ def _second_output_layer(plan: Plan) -> Iterator[str]:
     activation = last.operation.type if isinstance(last.operation, Activation) else last.activation
     is_as_wide = isinstance(last.operation, Dense) and last.output == (outputs,)
     if head.output_layer and not head.dense and is_as_wide and (activation == "none" or _has_unasked_relu(last)):
-        message = "the head adds the output layer; remove this one, or add `output_layer: false` to the head"
+        message = "the head adds the output layer; remove this one"
+        if activation == "none" and not head.dropout and head.bias and config.task_kind.activation:
+            message += ", or set `output_layer: false` in the head"
         yield last.origin.problem("", message)
     elif activation == head.last_activation != "none" and last.output == (outputs,):
         message = f"the head adds the output layer and its {activation}; remove them here"
         yield last.origin.problem("", message)
     elif not head.output_layer and _has_unasked_relu(last):
-        yield last.origin.problem("", "this gives the outputs, which its ReLU would cut off; add `activation: none`")
+        yield last.origin.problem("", f"this gives the outputs, which its ReLU would cut off; {_without_relu(last)}")

@@ -21,10 +21,10 @@ from builder.plan.graph import (
     Operation,
     PadShortcut,
     Plan,
-    Reach,
     shape_text,
 )
-from builder.plan.windows import AXIS_NAMES, windows
+from builder.plan.reach import Reach
+from builder.plan.windows import AXIS_NAMES, fitting_paddings, fitting_strides, windows
 from builder.spec import Config, ConfigError
 from builder.spec.arithmetic import to_multiple
 from builder.spec.config import Head
@@ -317,17 +317,22 @@ class _Planner:
 
     def check_plain_init(self, layer: Transposed | DenseLayer) -> None:
         if layer.init in ("identity", "whiten"):
-            self.problems.append(layer.origin.problem("init", f"{layer.init} is for plain convolutions; use another"))
+            self.problems.append(layer.origin.problem("init", f"{layer.init} is for plain convolutions; use he_normal"))
 
     def check_fit(self, layer: BaseConv, source: Node) -> None:
         if layer.padding == "same" or "uneven_stride" in self.config.allow or len(source.output) != 3:
             return
         axes = windows(layer, source.output)
+        if all(axis.fits for axis in axes) or min(axis.output for axis in axes) < 1:
+            return
+        strides = " or ".join(map(str, fitting_strides(axes)))
+        paddings = " or ".join([*map(str, fitting_paddings(axes)), "same"])
+        advice = f"use stride {strides}, or padding {paddings}, or {self.config.origin.allowing('uneven_stride')}"
         for name, axis in zip(AXIS_NAMES, axes, strict=True):
-            if axis.output >= 1 and not axis.fits:
+            if not axis.fits:
                 where = "" if axes[0] == axes[1] else f"the {name} of "
                 message = f"the window does not fit {where}its {shape_text(source.output)} input: {axis.misfit}"
-                self.problems.append(layer.origin.problem("stride", message))
+                self.problems.append(layer.origin.problem("stride", f"{message}; {advice}"))
 
     def check_whitening(self, layer: Conv | Depthwise, source: Node) -> None:
         needed = 2 * layer.kernel[0] * layer.kernel[1] * source.output[-1]
@@ -335,9 +340,15 @@ class _Planner:
             message = "whiten is for a plain conv that reads the image itself"
         elif layer.filters != needed:
             message = f"whiten makes two filters for each value of a patch; use `filters: {needed}`"
+            message += self.allowance_for(needed)
         else:
             return
         self.problems.append(layer.origin.problem("init", message))
+
+    def allowance_for(self, filters: int) -> str:
+        """What else the advice of that many filters needs."""
+        is_allowed = filters.bit_count() == 1 or "any_filters" in self.config.allow
+        return "" if is_allowed else f", and {self.config.origin.allowing('any_filters')}"
 
     def sequence(self, layer: Sequence, source: Node) -> Node:
         outer = self.block
@@ -381,7 +392,8 @@ class _Planner:
             message = f"{change}, but a shortcut with their stride gives {shape_text(sampled)}; use `same` padding"
             raise self.fail(layer.origin, "shortcut", message)
         if layer.shortcut == "identity":
-            raise self.fail(layer.origin, "shortcut", f"{change}, which cannot be added; use project or pad")
+            others = "project or pad" if body.output[-1] >= depth else "project"
+            raise self.fail(layer.origin, "shortcut", f"{change}, which cannot be added; use {others}")
         if layer.shortcut == "pad":
             if body.output[-1] < depth:
                 raise self.fail(layer.origin, "shortcut", f"{change}, and pad cannot remove channels; use project")
@@ -399,7 +411,7 @@ class _Planner:
         origin = Origin(self.config.origin.value["head"])
         start = len(self.nodes)
         if head.init in ("identity", "whiten"):
-            self.problems.append(origin.problem("init", f"{head.init} is for convolutions; use another"))
+            self.problems.append(origin.problem("init", f"{head.init} is for convolutions; use he_normal"))
         if head.pool != "flatten":
             source = self.add("global_pool", GlobalPool(type=head.pool), origin, source)
         elif len(source.output) > 1:
@@ -410,7 +422,7 @@ class _Planner:
             source = self.add("activation", Activation(type="none"), origin, source, activation=head.last_activation)
         else:
             message = f"{head.outputs} outputs are needed, but the last layer has {source.output[0]}; give it that many"
-            raise self.fail(origin, "output_layer", message)
+            raise self.fail(origin, "output_layer", message + self.allowance_for(head.outputs))
         self.compare(head.expect, origin, start, source)
 
     def dense_layers(self, head: Head, origin: Origin, source: Node) -> Node:

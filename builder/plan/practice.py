@@ -1,4 +1,4 @@
-"""Questions on a network's shapes and counts, and what a wrong answer probably overlooked."""
+"""Marks answers on a network's shapes and counts, and says what a wrong one probably overlooked."""
 
 import math
 import random
@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from builder.plan.graph import Dense, Node, Plan, Shape, shape_text
+from builder.plan.graph import Dense, Node, Shape, shape_text
 from builder.plan.windows import Window, windows
-from builder.spec.fields import Section
 from builder.spec.layers import BaseConv, BatchNorm, Pool
 
-MOST_LAYERS = 10
 Quantity = Literal["shape", "params"]
 
 
@@ -19,49 +17,6 @@ class Verdict(NamedTuple):
     is_right: bool
     message: str
     working: str = ""
-
-
-def asked_layers(plan: Plan, seed: int = 0) -> list[Node]:
-    """Those that change the shape or have weights. Of a deep network, a stretch of them that the seed chooses."""
-    layers = [node for node in plan.layers if node.account.params or node.output != node.inputs[0].output]
-    start = random.Random(seed).randrange(len(layers) - MOST_LAYERS + 1) if seed and len(layers) > MOST_LAYERS else 0
-    return layers[start : start + MOST_LAYERS]
-
-
-def described(node: Node) -> str:
-    """All that it takes to work the layer out, and nothing that gives the answer away."""
-    operation, words = node.operation, [node.type.replace("_", " ")]
-    if isinstance(operation, BaseConv | Pool):
-        axes = windows(operation, node.inputs[0].output)
-        window = shape_text(tuple(axis.kernel for axis in axes))
-        if isinstance(operation, Pool):
-            words = [f"{operation.type} pool of {window}", *(["rounding up"] if operation.ceil else [])]
-        elif node.type == "depthwise":
-            words = [f"depthwise: {node.output[2] // node.inputs[0].output[2]} of {window} for each channel"]
-        else:
-            groups = getattr(operation, "groups", 1)
-            words = [f"{node.output[2]} filters of {window}", *([f"{groups} groups"] if groups > 1 else [])]
-        pads = [
-            "same" if axis.padding is None else "+".join(map(str, dict.fromkeys(axis.stated_pads))) for axis in axes
-        ]
-        words += [f"stride {_once(axis.stride for axis in axes)}", f"padding {_once(pads)}"]
-        if axes[0].dilation > 1 or axes[1].dilation > 1:
-            words.append(f"dilation {_once(axis.dilation for axis in axes)}")
-        if isinstance(operation, BaseConv):
-            words.append("with bias" if operation.has_bias else "no bias")
-    elif isinstance(operation, Dense):
-        words = [f"dense of {operation.units} units", "with bias" if operation.bias else "no bias"]
-    elif node.type == "norm":
-        words = [f"{getattr(operation, 'type', '')} norm"]
-        words += [f"no {part}" for part in ("scale", "center") if not getattr(operation, part, True)]
-    elif isinstance(operation, Section):
-        options = operation.model_dump(exclude_defaults=True, exclude={"name", "input", "expect", "activation", "norm"})
-        words += [f"{key} {value}" for key, value in options.items()]
-    return ", ".join(words)
-
-
-def _once(values: Any) -> str:
-    return " by ".join(dict.fromkeys(map(str, values)))
 
 
 def right_answer(node: Node, quantity: Quantity) -> str:
@@ -79,8 +34,8 @@ def working(node: Node, quantity: Quantity) -> str:
 def marked(node: Node, quantity: Quantity, answer: str) -> Verdict:
     given = _numbers(answer, is_shape=quantity == "shape" and len(node.output) > 1)
     if given is None:
-        example = "28x28x6, or one number for a flat layer" if quantity == "shape" else "456"
-        return Verdict(False, f"Write it as numbers, such as {example}.")
+        form = "height x width x depth, or one number for a flat layer" if quantity == "shape" else "the total alone"
+        return Verdict(False, f"Write it as numbers: {form}.")
     right = node.output if quantity == "shape" else (node.account.params,)
     if given == right:
         return Verdict(True, "Right.")
@@ -90,7 +45,8 @@ def marked(node: Node, quantity: Quantity, answer: str) -> Verdict:
 
 def _numbers(answer: str, is_shape: bool) -> Shape | None:
     """In a single number, commas and spaces group the thousands."""
-    text = answer.strip().strip("()[]")
+    text = answer.strip().strip("()[] ").rstrip(", ")
+    text = re.sub(r"^(none|\?|-1|n|batch)\s*[,x×]\s*", "", text, flags=re.IGNORECASE)  # the batch, as Keras prints it
     if not is_shape and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
         text = re.sub(r"\D", "", text)
     parts = re.split(r"\s*[x×X*,·]\s*|\s+", text)

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from pydantic import Field
 
-from builder.plan.windows import Window
+from builder.plan.windows import Window, fitting_paddings, fitting_strides
 from builder.spec.fields import AnyCase, Section, Seed
+from builder.support.wording import plural
 
 Pixel: TypeAlias = tuple[int, int]  # a row and a column of the input; the padding lies outside 0..size − 1
 
@@ -38,8 +39,26 @@ class Sliding(Section):
             return "This window would see only padding. Pad by less than the kernel."
         if self.window.output < 1:
             padded = self.size + 2 * self.padding
-            return f"The window spans {self.window.span} pixels, and the padded input has only {padded}."
+            kernel = (padded - 1) // self.dilation + 1
+            return (
+                f"The window spans {self.window.span} pixels, and the padded input has only {padded}. "
+                f"A kernel of {kernel} would fit."
+            )
         return None
+
+    @property
+    def misfit(self) -> list[str]:
+        """Where the windows stop short of the input's end: a sentence that says so, and one on what would fit."""
+        window = self.window
+        if window.fits:
+            return []
+        remedies = [f"stride {stride}" for stride in fitting_strides([window], RANGES["stride"][1])]
+        remedies += [f"padding {padding}" for padding in fitting_paddings([window], RANGES["padding"][1])]
+        rows, columns = plural(window.unseen, "row"), plural(window.unseen, "column")
+        return [
+            f"The window does not fit: it stops {rows} and {columns} short of the end.",
+            f"It would fit with {' or '.join(remedies)}.",
+        ]
 
 
 class Step(NamedTuple):

@@ -44,6 +44,8 @@ def in_symbols(node: Node) -> dict[str, str]:
             formulas = {"params": f"{operation.scale + operation.center}·D{moving}"}
         case _ if node.type == "flatten":
             formulas = {"output": "H·W·D"}
+    if not all(axis.is_even for axis in node.inputs[0].account.reach):
+        formulas.pop("field", None)  # after upsampling, there is no one jump
     return {quantity: formulas.get(quantity, "") for quantity in node.account.working}
 
 

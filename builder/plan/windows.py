@@ -1,9 +1,10 @@
 """The arithmetic of a window that slides along one axis, which convolution and pooling share."""
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from builder.plan.graph import UNCOUNTED, Reach, Shape
+from builder.plan.graph import Shape
+from builder.plan.reach import Reading
 from builder.spec.layers import BaseConv, Pool, Transposed
 
 AXIS_NAMES = ("height", "width")
@@ -62,11 +63,11 @@ class Window(NamedTuple):
     def fits(self) -> bool:
         return self.output >= 1 and not self.unseen
 
-    def reach(self, seen: Reach) -> Reach:
-        first = math.floor(seen.first - self.pads[0] * seen.jump)
-        last = math.ceil(seen.last + (self.span - 1 - self.pads[0]) * seen.jump)
+    @property
+    def reading(self) -> Reading:
+        before = self.pads[0]
         # A single output has no neighbour, so later windows add only padding to what it sees.
-        return Reach(first, last, min(seen.jump * self.stride, UNCOUNTED) if self.output > 1 else 0)
+        return Reading(-before, self.span - 1 - before, self.stride if self.output > 1 else 0)
 
     @property
     def working(self) -> str:
@@ -85,16 +86,24 @@ class Window(NamedTuple):
 
     @property
     def misfit(self) -> str:
-        """Why the window does not fit, and what would."""
-        strides = [s for s in range(1, LONGEST_SEARCH) if self._replace(stride=s).fits]
-        nearest = sorted(sorted(strides, key=lambda stride: abs(stride - self.stride))[:3])
-        paddings = [p for p in range(min(self.span, LONGEST_SEARCH)) if self._replace(padding=p).fits][:2]
+        """Why the window does not fit."""
         return (
             f"({self.size} + {self.padding_text} − {self.span}) mod {self.stride} = {self.leftover}, which is more "
-            f"than the padding of {self.pads[1]}, so the last {self.unseen} of {self.size} "
-            f"pixels would never be seen; use stride {' or '.join(map(str, nearest))}, "
-            f"or padding {' or '.join([*map(str, paddings), 'same'])}, or add `allow: [uneven_stride]`"
+            f"than the padding of {self.pads[1]}, so the last {self.unseen} of {self.size} pixels would never be seen"
         )
+
+
+def fitting_strides(axes: Sequence[Window], longest: int = LONGEST_SEARCH) -> list[int]:
+    """The three nearest to the present one that fit along every axis."""
+    strides = [stride for stride in range(1, longest + 1) if all(axis._replace(stride=stride).fits for axis in axes)]
+    present = max(axis.stride for axis in axes)
+    return sorted(sorted(strides, key=lambda stride: abs(stride - present))[:3])
+
+
+def fitting_paddings(axes: Sequence[Window], widest: int = LONGEST_SEARCH) -> list[int]:
+    """The two smallest that fit along every axis, and leave no window on padding alone."""
+    paddings = range(min(widest + 1, *(axis.span for axis in axes)))
+    return [padding for padding in paddings if all(axis._replace(padding=padding).fits for axis in axes)][:2]
 
 
 def windows(layer: BaseConv | Pool, shape: Shape) -> tuple[Window, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from builder.plan.cone import why_past_the_image
 from builder.plan.graph import FLOAT_BYTES, Dense, Node, PadShortcut, Plan, Shape, field_figure, field_text, shape_text
 from builder.plan.outline import Fold, folds, opened_block
 from builder.plan.windows import Window, windows
@@ -216,10 +217,11 @@ def _title(plan: Plan) -> str:
 def totals(plan: Plan) -> dict[str, str]:
     others = plan.params - plan.trainable_params
     weights, activations = bytes_text(plan.weight_bytes), bytes_text(plan.activation_bytes)
+    field = f"{field_text(*plan.receptive_field)} pixels", why_past_the_image(plan.last_map)
     lines = {
         "Parameters": f"{plan.params:,} ({plan.trainable_params:,} trainable, {others:,} other)",
         "MACs": f"{plan.macs:,} multiply-accumulates for one image",
-        "Receptive field": f"{field_text(*plan.receptive_field)} pixels",
+        "Receptive field": ", ".join(filter(None, field)),
         "Memory": f"{weights} of weights, {activations} of activations an image (float32)",
     }
     if (

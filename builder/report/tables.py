@@ -8,8 +8,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from builder.plan.graph import UNCOUNTED, field_text, shape_text
+from builder.plan.graph import field_text, shape_text
 from builder.plan.outline import stages
+from builder.plan.reach import UNCOUNTED
 from builder.report.comparison import Comparison, Contest, Entry, Spread
 from builder.report.results import rule_line, score_text, score_title
 from builder.report.text import printable, spreadsheet_text, table

@@ -12,6 +12,7 @@ from builder.spec.places import ConfigError, Items, Null, Place, Table, Text, Va
 from builder.support import limits
 
 THOUSANDS_COMMA = "in YAML a comma separates values; write a number such as 1,024 as 1024"
+CHECK_INDENTATION = "check the indentation: the `-` of each layer stands right below that of the layer before"
 NULL_SPELLINGS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -88,7 +89,16 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, place: Place) -
         message += "; the file has no-break spaces, as text from a web page does, and YAML needs plain ones"
     elif "mapping values" in message:
         message += "; check the indentation, and quote text that contains ': '"
+    elif "block" in message:  # PyYAML's word for what is laid out by indentation
+        message += f"; {CHECK_INDENTATION}"
     return _on_line(place, line).problem(message)
+
+
+def _swallows_a_layer(event: yaml.ScalarEvent) -> bool:
+    """To YAML, a `- pool` that is indented too far goes on with the value above it."""
+    assert event.start_mark and event.end_mark
+    has_lines = not event.style and event.end_mark.line > event.start_mark.line
+    return has_lines and bool(re.match(r"\w+\s+- [A-Za-z]", event.value))
 
 
 class _Reader:
@@ -137,6 +147,8 @@ class _Reader:
         size_before, deepest_before, self.deepest = self.size, self.deepest, depth
         self.grow(1, depth, place)
         if isinstance(event, yaml.ScalarEvent):
+            if place.key.startswith(("layers.", "blocks.")) and _swallows_a_layer(event):
+                raise ConfigError(place.problem(f"runs on into the next line; {CHECK_INDENTATION}"))
             is_null = not event.style and event.value in NULL_SPELLINGS
             value = Null().at(place) if is_null else Text(event.value).at(place)
         elif isinstance(event, yaml.SequenceStartEvent):

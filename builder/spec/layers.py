@@ -167,7 +167,9 @@ class BaseConv(Weighted):
         if self.pad_mode != "zero" and is_unpadded:
             raise ValueError(f"pad_mode {self.pad_mode} has no effect without padding; add padding or remove it")
         if self.bias_epochs and not (self.frozen and self.has_bias):
-            raise ValueError("bias_epochs needs a frozen layer with a bias; add `frozen: true` or remove it")
+            raise ValueError(
+                "bias_epochs needs a frozen layer with a bias; set `frozen: true` and `bias: true`, or remove it"
+            )
         return self
 
 

@@ -178,9 +178,8 @@ def _expand_layers(document: Table, problems: list[str]) -> None:
             for name, block in blocks.items()
             if name not in expander.called and (block.place.is_setting or block.place.file in own_files)
         ]
-    allowed = document.get("allow")
-    if not any(str(rule).lower() == "any_filters" for rule in (allowed if isinstance(allowed, Items) else [allowed])):
-        problems += _power_of_two_problems(expander.filters)
+    if "any_filters" not in Origin(document).allowed:
+        problems += _power_of_two_problems(expander.filters, Origin(document))
 
 
 def _multiplier(value: Value | None, problems: list[str]) -> Fraction:
@@ -192,12 +191,12 @@ def _multiplier(value: Value | None, problems: list[str]) -> Fraction:
     return Fraction(1)
 
 
-def _power_of_two_problems(filters: list[Value]) -> Iterator[str]:
+def _power_of_two_problems(filters: list[Value], config: Origin) -> Iterator[str]:
     for value in filters:
         if (count := whole_number(value) or 0) > 0 and count.bit_count() > 1:
             below = 1 << (count.bit_length() - 1)
             yield value.place.problem(
-                f"{count} is not a power of two; use {below} or {2 * below}, or add `allow: [any_filters]`"
+                f"{count} is not a power of two; use {below} or {2 * below}, or {config.allowing('any_filters')}"
             )
 
 

@@ -89,6 +89,20 @@ class Origin:
         place = self.place(key.split("."))
         return (place if place.key else place._replace(key=key)).problem(message)
 
+    def giving(self, key: str, value: str) -> str:
+        """Advice to give a key this value, which never leads to the key being there twice."""
+        is_given = isinstance(self.value, Table) and key in self.value
+        return f"change `{key}` to `{value}`" if is_given else f"add `{key}: {value}`"
+
+    def allowing(self, rule: str) -> str:
+        """Advice to allow one more thing in a whole config."""
+        return self.giving("allow", f"[{', '.join([*self.allowed, rule])}]")
+
+    @property
+    def allowed(self) -> list[str]:
+        given = self.value.get("allow") if isinstance(self.value, Table) else None
+        return [rule.lower() for rule in (given if isinstance(given, Items) else [given]) if isinstance(rule, Text)]
+
 
 class ConfigError(InputError):
     """Everything that is wrong with a config, one problem to a line."""

@@ -15,6 +15,7 @@ from builder.runs.record import Device
 from builder.spec import Config, ConfigError
 from builder.spec.layers import Activation
 from builder.spec.loading import Written
+from builder.spec.places import Origin
 from builder.spec.recipe import Decision
 from builder.support import limits
 from builder.support.files import bytes_text, require_space
@@ -32,11 +33,7 @@ def require_trainable(plan: Plan) -> None:
     """What the config alone shows."""
     config = plan.config
     if config.head is None:
-        if len(plan.last.output) == 1:
-            raise config.error(
-                "head", "training needs a head, which is the output layer; write `head: {}` in its place"
-            )
-        raise config.error("head", "training needs a head; add `head: {pool: avg}`")
+        raise config.error("head", f"training needs a head, which adds the output layer; {_head_advice(plan)}")
     refuse_oversized(plan)
     if config.train.tensorboard:
         require_extra("tensorboard", "tensorboard")
@@ -62,6 +59,25 @@ def require_trainable(plan: Plan) -> None:
         raise ConfigError(*problems)
     if plan.wrong_expectations and config.head.outputs:
         raise CheckError("\n".join(plan.wrong_expectations))
+
+
+def _head_advice(plan: Plan) -> str:
+    """A model written for Keras ends in its own output layer, which the head takes the place of."""
+    origin: Origin = plan.config.origin
+    last = plan.last
+    if len(last.output) > 1:
+        return origin.giving("head", "{pool: avg}")
+    ending = [last.inputs[0], last] if isinstance(last.operation, Activation) else [last]
+    if ending[0].type != "dense":
+        return origin.giving("head", "{}")
+    names = " and ".join(node.name for node in ending)
+    activation = last.operation.type if isinstance(last.operation, Activation) else last.activation
+    if last.output == (1,):
+        task = "binary" if activation == "sigmoid" else "regression"
+        return f"remove {names} from `layers`, and {origin.giving('head', f'{{task: {task}}}')}"
+    if activation in ("none", "softmax") or last.output == (plan.config.task_kind.assumed_outputs,):
+        return f"remove {names} from `layers`, and {origin.giving('head', '{}')}"
+    return f"{origin.giving('head', '{}')}, and remove {names} if it is meant as the output layer"
 
 
 def plan_for_data(config: Config, dataset: Dataset) -> Plan:

@@ -60,7 +60,9 @@ class Scale(NamedTuple):
 def _caption(volume: Volume) -> list[str]:
     words = textwrap.wrap(" ".join(volume.words), LETTERS_PER_LINE, break_long_words=False)
     name = volume.title or (volume.node.name if volume.node.inputs else "input")
-    return [name, shape_text(volume.node.output), *words, *[f"{volume.params:,} params"] * bool(volume.params)]
+    counts = [f"{volume.params:,} params"] if volume.params else []
+    counts += [f"{params:,} in {kind}" for kind, params in volume.other_params.items()]
+    return [name, shape_text(volume.node.output), *words, *counts]
 
 
 @dataclass

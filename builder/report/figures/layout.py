@@ -1,5 +1,6 @@
 """Arranges a plan for drawing: which layers are volumes, which repeats fold up, and each volume's lane."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -25,10 +26,11 @@ class Volume:
     node: Node
     sources: list["Volume | None"]  # None is whatever comes before its piece
     words: list[str]
-    params: int
+    params: int  # of its own layer
     column: int = 0
     lane: int = 0
     layers: set[str] = field(default_factory=set)  # the others that it stands for
+    other_params: Counter[str] = field(default_factory=Counter)  # of those, by a short name for their kind
     title: str = ""  # these two take the place of its layer's name and type
     kind: str = ""
 
@@ -76,7 +78,8 @@ def _absorb(volume: Volume, node: Node) -> None:
         words = ["\N{NO-BREAK SPACE}".join([node.type.replace("_", "\N{NO-BREAK SPACE}"), *words[:1]])]
     volume.words += words
     volume.layers.add(node.name)
-    volume.params += node.account.params
+    if node.account.params:
+        volume.other_params["scale" if node.type == "layer_scale" else words[0]] += node.account.params
 
 
 def piece_of(segment: list[Node]) -> Piece:

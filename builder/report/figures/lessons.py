@@ -1,21 +1,23 @@
 """Pictures to teach with: a sliding window, a receptive field, and the activations."""
 
 import math
+import textwrap
 from itertools import pairwise, product
 
 from builder.plan import Node
 from builder.plan.activations import CURVES
-from builder.plan.cone import Plane, cone
+from builder.plan.cone import Plane, cone, why_past_the_image
 from builder.plan.graph import field_text, shape_text
 from builder.plan.sliding import Worked, number_text
-from builder.report.figures import INK, MUTED, RULE
+from builder.report.figures import INK, MUTED, RULE, label
 from builder.report.figures.canvas import Canvas, Point, box
 
 CELL, GAP = 0.3, 0.5
 WINDOW, RESULT, PADDING, UNSEEN = "#bcd9f5", "#ffd8a8", "#f0f3f7", "#fde2e0"
 BLUE, RED = "#1c64b0", "#b42318"
-PLANE_HEIGHT, PLANE_STEP, PLANE_SLANT, MOST_GRID_LINES = 1.7, 0.95, (0.34, 0.3), 32
-CURVE_SIDE, CURVE_RANGE = 1.2, 4
+PLANE_HEIGHT, PLANE_STEP, PLANE_SLANT, MOST_GRID_LINES = 0.95, 0.85, (0.45, 0.3), 16
+CURVE_WIDTH, CURVE_HEIGHT, CURVE_RANGE = 1.3, 0.9, 8
+TITLE_LETTERS = 62
 
 
 def sliding_canvas(worked: Worked, number: int) -> Canvas:
@@ -59,6 +61,7 @@ def sliding_canvas(worked: Worked, number: int) -> Canvas:
     notes = [(f"Output size: {sliding.window.working}", MUTED)]
     if unseen:
         notes.append((f"{len(unseen)} of the {len(worked.image)} pixels are never seen.", RED))
+    notes += [(sentence, RED) for sentence in sliding.misfit]
     lines = [(line, INK) for line in step.working]
     for index, (text, ink) in enumerate([*lines, *notes]):
         canvas.text((0, y), text, 9.5, ink, is_bold=index == len(lines) - 1, side="left")
@@ -74,11 +77,12 @@ def cone_canvas(node: Node) -> Canvas:
         for corner in range(4):
             face = [wider[corner], wider[corner - 1], narrower[corner - 1], narrower[corner]]
             canvas.shape(face, "#ee9b52", "#d9480f", weight=0.4, depth=2, opacity=0.2)
-    field, size = node.account.receptive_field, planes[0].node.output[:2]
-    title = f"One value of {node.name} sees {field_text(*field)} pixels"
-    if field[0] > size[0] or field[1] > size[1]:
-        title += ", padding included"
-    canvas.text((-0.35, PLANE_HEIGHT * (1 + PLANE_SLANT[1]) / 2 + 0.15), title, 9, is_bold=True, side="left")
+    title = f"One value of {node.name} sees {field_text(*node.account.receptive_field)} pixels"
+    reason = textwrap.wrap(why_past_the_image(node), TITLE_LETTERS)
+    top = PLANE_HEIGHT * (1 + PLANE_SLANT[1]) / 2 + 0.13 + 0.14 * len(reason)
+    canvas.text((-0.35, top), title, 9, is_bold=True, side="left")
+    for number, line in enumerate(reason, 1):
+        canvas.text((-0.35, top - 0.14 * number), line, 8, MUTED, side="left")
     return canvas
 
 
@@ -106,27 +110,45 @@ def _plane(canvas: Canvas, plane: Plane, x: float, largest: int) -> list[Point]:
     seen = patch(min(plane.seen[0], rows), min(plane.seen[1], columns))
     canvas.shape(seen, "#ee9b52", "#d9480f", depth=3, opacity=0.8)
     name = plane.node.name if plane.node.inputs else "input"
-    captions = (
-        name,
-        shape_text(plane.node.output),
-        "one value" if plane.seen == (1, 1) else f"{field_text(*plane.seen)} seen",
-    )
+    if plane.seen == (1, 1):
+        part = "one value"
+    elif plane.seen[0] >= rows and plane.seen[1] >= columns:
+        part = "all seen"
+    else:
+        part = f"{field_text(*plane.seen)} seen"
+    captions = label(name, 14), shape_text(plane.node.output), part
     for line, text in enumerate(captions):
         y = -PLANE_HEIGHT * (1 + PLANE_SLANT[1]) / 2 - 0.1 - 0.13 * line
-        canvas.text((x, y), text, 7.5, MUTED if line == 1 else INK, is_bold=not line)
+        canvas.text((x, y), text, 8, MUTED if line == 1 else INK, is_bold=not line)
     return seen
 
 
 def curve_canvas(name: str, x: float) -> Canvas:
-    """An activation from −4 to 4, with its value at `x`."""
-    canvas, curve, unit = Canvas(), CURVES[name], CURVE_SIDE / CURVE_RANGE / 2
-    canvas.shape(box(-0.8, CURVE_RANGE * unit + 0.4, 1.6, 1.65), "#ffffff", RULE, depth=0)
-    canvas.shape([(-CURVE_RANGE * unit, 0), (CURVE_RANGE * unit, 0)], edge=MUTED, weight=0.4)
-    canvas.shape([(0, -2 * unit), (0, CURVE_RANGE * unit)], edge=MUTED, weight=0.4)
-    inputs = [CURVE_RANGE * (step / 40 - 1) for step in range(81)]
-    canvas.shape([(each * unit, curve.at(each) * unit) for each in inputs], edge=BLUE, weight=1.4, depth=2)
-    canvas.shape(box(x * unit - 0.025, curve.at(x) * unit + 0.025, 0.05, 0.05), "#d9480f", depth=3)
-    canvas.text((0, CURVE_RANGE * unit + 0.28), name, 8.5, is_bold=True)
-    canvas.text((0, CURVE_RANGE * unit + 0.13), curve.formula, 7, MUTED)
-    canvas.text((0, -0.48), f"{number_text(x)} → {number_text(curve.at(x) + 0.0)}", 8.5)
+    """An activation on numbered axes, with its value at `x`."""
+    canvas, curve = Canvas(), CURVES[name]
+    is_bounded = curve.at(CURVE_RANGE) <= 1
+    heights = (-1, 0, 1) if is_bounded else (-2, 0, 2, 4, 6, 8)
+
+    def at(across: float, up: float) -> Point:
+        return CURVE_WIDTH * across / (2 * CURVE_RANGE), CURVE_HEIGHT * (up - heights[0]) / (heights[-1] - heights[0])
+
+    def rule(start: Point, end: Point, value: int) -> None:
+        canvas.shape([start, end], edge=RULE if value else MUTED, weight=0.5)
+
+    canvas.shape(box(-0.95, CURVE_HEIGHT + 0.45, 1.8, CURVE_HEIGHT + 0.9), "#ffffff", RULE, depth=0)
+    for height in heights:
+        left, y = at(-CURVE_RANGE, height)
+        rule((left, y), at(CURVE_RANGE, height), height)
+        canvas.text((left - 0.05, y), number_text(height), 7.5, MUTED, side="right")
+    for tick in range(-CURVE_RANGE, CURVE_RANGE + 1, CURVE_RANGE // 2):
+        rule(at(tick, heights[0]), at(tick, heights[-1]), tick)
+        canvas.text((at(tick, 0)[0], -0.1), number_text(tick), 7.5, MUTED)
+    inputs = [tenth / 10 for tenth in range(-10 * CURVE_RANGE, 10 * CURVE_RANGE + 1)]
+    points = [at(each, curve.at(each)) for each in inputs if curve.at(each) <= heights[-1]]
+    canvas.shape(points, edge=BLUE, weight=1.4, depth=2)
+    left, y = at(x, curve.at(x))
+    canvas.shape(box(left - 0.025, y + 0.025, 0.05, 0.05), "#d9480f", depth=3)
+    canvas.text((0, CURVE_HEIGHT + 0.33), name, 8.5, is_bold=True)
+    canvas.text((0, CURVE_HEIGHT + 0.17), curve.formula, 7.5, MUTED)
+    canvas.text((0, -0.3), f"{number_text(x)} → {number_text(curve.at(x) + 0.0)}", 8.5)
     return canvas
