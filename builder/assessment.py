@@ -29,6 +29,7 @@ CONDITION_IMAGES = 64, 1_000  # the least and the most; between them, as many as
 CONDITION_MACS = 2 * 10**11
 REFERENCES = 64, 2  # at least, and for each class
 MOST_IMAGES_FOR_REFERENCES = 10_000
+ROUNDING = 1e-5  # of float32, after a whole network
 
 
 def assess(run: Run, model: keras.Model, dataset: Dataset, progress: Progress) -> None:
@@ -105,6 +106,16 @@ def _rule(run: Run, outputs: Array, targets: Array, distances: Array | None) -> 
     if decision.familiar and distances is not None:
         rule.most_distance = -floor_for(decision.familiar, -distances.ravel())
     run.record.findings += [Finding(kind="decision", message=problem) for problem in problems]
+    return _with_margins(rule)
+
+
+def _with_margins(rule: Rule) -> Rule:
+    """Each threshold is some validation image's own value, which another runtime's rounding must not tip over."""
+    if rule.least_confidence is not None and rule.least_confidence != NEVER:
+        rule.least_confidence *= 1 - ROUNDING
+    rule.least_chances = tuple(chance * (1 - ROUNDING) for chance in rule.least_chances)
+    if rule.most_distance is not None:
+        rule.most_distance += ROUNDING
     return rule
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import platform
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -23,6 +22,7 @@ from builder.runs.record import DataFacts, Record, is_run
 from builder.runs.run import RESUMING_SETTINGS, Run, new_run_folder
 from builder.spec.overrides import Settings
 from builder.spec.recipe import Decision
+from builder.support import files
 from builder.support.interrupts import interrupts_deferred
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import command
@@ -103,7 +103,7 @@ def decide(run: Run, decision: Decision, dataset: Dataset, out: Path | str = "."
     def fill(draft: Path) -> None:
         for file in run.folder.iterdir():
             if file.is_file() and file not in (run.checkpoint_file, run.report_file):
-                shutil.copyfile(file, draft / file.name)
+                files.copy(file, draft / file.name)
         copy = Run(draft, config, run.record.model_copy(deep=True, update={"exports": {}}))
         if copy.record.parent:
             copy.record.parent.path = copy.relative(run.resolved(copy.record.parent.path))

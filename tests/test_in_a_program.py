@@ -90,11 +90,12 @@ def test_floats_that_a_resize_took_past_their_range_are_still_read_rightly(run):
 @pytest.mark.parametrize(
     ("images", "message"),
     [
-        (np.append(DIGITS.images[:9] / 16, np.full((1, 8, 8), 0.5) + 3 * np.eye(8), axis=0), "most are below 1"),
+        (np.append(DIGITS.images[:9] / 16, np.full((1, 8, 8), 0.5) + 3 * np.eye(8), axis=0), "clip them"),
+        (DIGITS.images / 16 + 0.9, "clip them"),
         ((DIGITS.images - DIGITS.images.mean()) / DIGITS.images.std(), "give raw ones"),
         (DIGITS.images / 16 - 0.3, "give raw ones"),
     ],
-    ids=["a few far above 1", "standardised", "centred"],
+    ids=["a few far above 1", "brightened", "standardised", "centred"],
 )
 def test_floats_of_no_clear_range_are_refused(run, images, message):
     with pytest.raises(builder.InputError, match=message):
@@ -142,6 +143,16 @@ def test_a_disk_that_takes_nothing_is_named(run, monkeypatch, call, code):
     monkeypatch.setattr(os, "fsync", refuse)
     with pytest.raises(builder.InputError, match=f"^(runs|reports)[^:]*: {os.strerror(code)}"):
         calls[call]()
+
+
+@pytest.mark.parametrize("format", ["savedmodel", "onnx"])
+def test_a_full_disk_is_named_and_not_the_one_that_is_copied_from(run, monkeypatch, format):
+    def opened(path, mode="r", *more, really=Path.open, **options):
+        return really(Path("/dev/full") if "w" in mode and "full" in path.parts else path, mode, *more, **options)
+
+    monkeypatch.setattr(Path, "open", opened)
+    with pytest.raises(builder.InputError, match=r"^full[^:]*: No space left"):
+        run.export(format, out="full")
 
 
 def test_another_process_leaves_an_archive_that_is_in_use_in_the_cache(monkeypatch):

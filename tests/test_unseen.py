@@ -15,12 +15,15 @@ import builder
 BRIEF = "input: [8, 8, 1]\nlayers: []\nhead: {}\ntrain: {epochs: 1, batch_size: 16}"
 
 
-def write_frames(folder, scenes, frames, seed=0):
+def write_frames(folder, scenes, frames, seed=0, visits=()):
     random = np.random.default_rng(seed)
     for number in scenes:
         pixels = np.asarray(scene(number))
         for frame in range(frames):
             noisy = pixels * random.uniform(0.9, 1.1) + random.normal(0, 3, pixels.shape)
+            if frame in visits:
+                top, left = random.integers(8, 48, 2)
+                noisy[top : top + 8, left : left + 5] = 0
             image = Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
             save(image, f"{folder}/{'ab'[number % 2]}/{number}-{seed}-{frame}.jpg")
 
@@ -44,6 +47,24 @@ def test_the_frames_of_a_long_still_scene_are_in_one_split(scenes, frames):
     splits = splits_by_file(builder.read_data("videos"))
     assert len({(stem.split("-")[0], split) for stem, split in splits.items()}) == scenes
     assert set(splits.values()) == {"train", "validation", "test"}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("visits", [(7, 19), range(0, 60, 5)])
+def test_a_scene_stays_one_when_something_passes_through_it(visits):
+    write_frames("videos", range(10), 60, visits=visits)
+    splits = splits_by_file(builder.read_data("videos"))
+    quiet = {(stem.split("-")[0], split) for stem, split in splits.items() if int(stem.split("-")[2]) not in visits}
+    assert len(quiet) == 10
+
+
+@pytest.mark.parametrize(("side", "method"), [(16, Image.BILINEAR), (24, Image.BILINEAR), (24, Image.NEAREST)])
+def test_tiny_copies_of_seen_pictures_are_not_scored(side, method):
+    for number in range(100):
+        save(scene(number).resize((side, side), method), f"tiny/{'ab'[number % 2]}/{number}.png")
+        save(scene(number), f"large/{'ab'[number % 2]}/{number}.jpg")
+    run = builder.train(BRIEF, "large")
+    assert scored(run.evaluate("tiny")) == scored(run.evaluate())
 
 
 @pytest.mark.quick

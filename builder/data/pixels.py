@@ -14,6 +14,7 @@ from builder.spec.recipe import PixelRange
 MOST_OVERSHOOT = 0.35  # of the range, by which a bicubic or Lanczos resize in floats may pass its ends
 MEAN_OVERSHOOT = 0.02  # of the range. Normalised pixels lie beyond it by more
 LEAST_OVERSHOOTING_WHITE = 32  # in 0..255. Below it, pixels with negative ones among them are standardised
+LEAST_WHITE = 8  # in 0..255. Fractions that stay below it may well be 0..1, made brighter
 NEAR_BLACK = 0.02
 FAR_LARGER = 8  # times; no picture of a model's own range is likely to be this much darker
 RANGE_TOLERANCE = 0.05
@@ -71,9 +72,9 @@ def pixel_scale(arrays: Iterable[Array], pixel_range: PixelRange) -> float | Non
         return 255.0
     if not values.lie_within(255) or (values.low < 0 and values.high < LEAST_OVERSHOOTING_WHITE):
         raise InputError(f"{span}; give raw ones, in 0..255 or 0..1, as the model normalises")
-    if values.fractions > values.above_one:
+    if values.fractions > values.above_one or (values.fractions and values.high < LEAST_WHITE):
         raise InputError(
-            f"{span}, but most are below 1. If they are in 0..1, clip them to that; if in 0..255, give uint8"
+            f"{span}, which is very dark for 0..255. If they are in 0..1, clip them to that; if in 0..255, give uint8"
         )
     return 1.0
 

@@ -1,7 +1,6 @@
 """Where a verified export goes. It appears whole or not at all, and replaces nothing."""
 
 import os
-import shutil
 from pathlib import Path
 
 from builder.errors import InputError
@@ -9,7 +8,7 @@ from builder.export.card import Card
 from builder.export.formats import file_name, open_export
 from builder.export.savedmodel import read_card
 from builder.runs.run import RUNS, SAVED_MODELS, Run
-from builder.support.files import claim, flush, numbers_in, scratch_folder
+from builder.support.files import claim, copy, flush, numbers_in, scratch_folder
 
 
 def place_for(run: Run, format: str, card: Card, out: Path | None) -> Path:
@@ -50,7 +49,7 @@ def _saved_model_place(run: Run, card: Card, out: Path | None) -> Path:
 def publish(draft: Path, place: Path) -> Path:
     place.parent.mkdir(parents=True, exist_ok=True)
     with scratch_folder(place.parent) as scratch:
-        arrived = Path(shutil.move(draft, scratch))  # which is a copy where the disks differ
+        copy(draft, arrived := scratch / draft.name)  # as the disks may differ
         flush(arrived)
         return arrived.rename(place) if arrived.is_file() else claim(arrived, place.parent, int(place.name))
 

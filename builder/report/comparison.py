@@ -70,6 +70,10 @@ class Entry:
         return statistics.fmean(lows), statistics.fmean(highs)
 
     @property
+    def has_only_plain_scores(self) -> bool:
+        return any(run.has_only_plain_scores for run in self.runs)
+
+    @property
     def merit(self) -> float:
         validation = self.score("validation")
         assert validation
@@ -134,7 +138,8 @@ class Contest:
         source = (
             data.title or data.source.replace("\\", "/").rpartition("/")[2]
         )  # a shared report should not show a home folder
-        return f"{source}, {data.splits['test'].images:,} test images ({data.splits['test'].fingerprint[:6]})"
+        title = f"{source}, {data.splits['test'].images:,} test images ({data.splits['test'].fingerprint[:6]})"
+        return f"{title}, without the rule" if all(entry.has_only_plain_scores for entry in self.entries) else title
 
     @cached_property
     def tests(self) -> list["PairedTest"]:
@@ -168,7 +173,7 @@ class Comparison(Shown):
         same_data = _in_either_order([entry.runs[0] for entry in trained])
         for entry in trained:
             data = _data_of(entry.runs[0])
-            groups.setdefault(same_data.get(data, data), []).append(entry)
+            groups.setdefault((same_data.get(data, data), entry.has_only_plain_scores), []).append(entry)
         for group in groups.values():
             name = _shared_score([run for entry in group for run in entry.runs])
             for entry in group:
@@ -226,7 +231,13 @@ def compare(items: Iterable["Plan | Run"]) -> Comparison:
             continue
         recipe = item.config.model_dump(exclude={"description": True, "train": {"seed"}, "data": {"source", "rules"}})
         key = json.dumps(
-            [recipe, item.record.parent and item.record.parent.weights, _data_of(item), item.record.kernels]
+            [
+                recipe,
+                item.record.parent and item.record.parent.weights,
+                _data_of(item),
+                item.record.kernels,
+                item.has_only_plain_scores,
+            ]
         )
         if key not in entries:
             entries[key] = Entry(item.config.name, make_plan(item.config))
@@ -238,9 +249,12 @@ def compare(items: Iterable["Plan | Run"]) -> Comparison:
             runs.append(item)
     comparison = Comparison(_named_apart(list(entries.values())), notes)
     notes += _findings(comparison.entries)
-    if plain := [entry.name for entry in comparison.entries if any(run.has_only_plain_scores for run in entry.runs)]:
-        notes.append(f"The stored scores of {some(plain)} are without the decision rule; `decide` scores them with it.")
-    if len(comparison.contests) > 1:
+    if plain := [entry.name for entry in comparison.entries if entry.has_only_plain_scores]:
+        notes.append(
+            f"The stored scores of {some(plain)} are without the decision rule, so they are ranked apart. "
+            "`evaluate` gives the scores with it."
+        )
+    if len({contest.entries[0].has_only_plain_scores for contest in comparison.contests}) < len(comparison.contests):
         notes.append("Runs on different data are not ranked against each other.")
     if len({entry.hardware for entry in comparison.entries if entry.runs}) > 1:
         notes.append("Times from different hardware are not comparable.")

@@ -120,6 +120,10 @@ def _results(contest: Contest) -> Grid:
         remarks.insert(0, f"Ranked by validation {score_title(name)}.")
     if any(len(entry.runs) > 1 for entry in entries):
         remarks.append("± is the standard deviation over seeds.")
+    for entry in entries:
+        record = entry.runs[0].record
+        if record.rule_on_test:
+            remarks.append(f"The decision rule of {entry.name}: {rule_line(record.rule_on_test, record.rule.sought)}.")
     title = score_title(name)
     return Grid(f"{title[0].upper()}{title[1:]} on {contest.title}", headings, rows, 1, (*remarks, *machines.key))
 
@@ -131,7 +135,7 @@ def _trust(contest: Contest) -> Grid | None:
     if not conditions:
         return None
     columns = list(dict.fromkeys(column for found in conditions.values() for column in found.values))
-    rows, remarks = [], []
+    rows = []
     for name, found in conditions.items():
         record = records[name]
         error = record.test.calibration_error if record.test else None
@@ -139,10 +143,8 @@ def _trust(contest: Contest) -> Grid | None:
         cells = [Cell("") if value is None else Cell(score_text(found.score, value), value) for value in scores]
         calibration = Cell("") if error is None else Cell(f"{error:.1%}", error)
         rows.append([Cell(name, name), _figure("images", found.images), *cells, calibration])
-        if record.rule_on_test:
-            remarks.append(f"The decision rule of {name}: {rule_line(record.rule_on_test, record.rule.sought)}.")
     headings = ["Model", "Images", *(column.capitalize() for column in columns), "Calibration error"]
-    return Grid(f"Test {score_title(found.score)} under worse conditions", headings, rows, 1, tuple(remarks))
+    return Grid(f"Test {score_title(found.score)} under worse conditions", headings, rows)
 
 
 class _Machines:

@@ -14,7 +14,7 @@ from builder.report.comparison import Comparison
 from builder.report.figures import embedded_figure
 from builder.report.figures.charts import pareto_front, search_figure
 from builder.report.page import write_report
-from builder.report.results import export_line, score_text, score_title
+from builder.report.results import export_line, rule_line, score_text, score_title
 from builder.report.tables import Cell, Grid
 from builder.report.text import labelled
 from builder.runs.record import Export
@@ -136,10 +136,16 @@ class SearchOutcome(Shown):
         over = (
             f"{score_title(name)}, the mean of {len(attempt.trials)} seeds" if attempt.trials[1:] else score_title(name)
         )
+        record, ruled = self.best.run.record, {}
+        if record.rule_on_test:
+            ruled["Decision"] = rule_line(record.rule_on_test, record.rule.sought)
+            findings = [found.message for found in record.findings if found.kind == "decision"]
+            ruled |= {f"Finding {number}": message for number, message in enumerate(findings, start=1)}
         return lines | {
             "Winner": costs_text({key: attempt.candidate.costs[key] for key in ("params", "macs", "memory")}),
-            "Validation": f"{score_text(name, attempt.score)} {over}",
-            "Test": f"{score_text(name, self.best.test_score)} {over}",
+            "Validation": f"{score_text(name, attempt.score)} {over}{', without the rule' if ruled else ''}",
+            "Test": f"{score_text(name, self.best.test_score)} {over}{', with the rule' if ruled else ''}",
+            **ruled,
             "Config": str(self.best.config),
             "Run": str(self.best.run.folder),
             "Export": self.best.export.path,

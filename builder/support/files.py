@@ -65,7 +65,7 @@ def locked(folder: Path, what: str) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"{folder}: another process is working on this {what}; wait for it to end") from None
+        raise InputError(f"{folder}: another process or thread is working on this {what}; wait for it to end") from None
     try:
         remove_scratch_folders(folder)
         yield
@@ -80,6 +80,17 @@ def replacing(path: Path) -> Iterator[Path]:
         yield (draft := folder / path.name)
         flush(draft)
         draft.replace(path)
+
+
+def copy(source: Path, target: Path) -> None:
+    """A file or a folder. Unlike shutil's, its error names the side that is full."""
+    if source.is_dir():
+        target.mkdir()
+        for child in source.iterdir():
+            copy(child, target / child.name)
+        return
+    with source.open("rb") as original, naming(target), target.open("wb") as written:
+        shutil.copyfileobj(original, written)
 
 
 def flush(path: Path) -> None:

@@ -165,4 +165,5 @@ def result_line(trial: Trial) -> str:
         return f"failed: {trial.error}"
     name, seconds = trial.score_name, sum(row["seconds"] for row in trial.history)
     stop = f", pruned after epoch {len(trial.history)} of {trial.epochs}" if trial.is_pruned else ""
-    return f"validation {score_title(name)} {score_text(name, trial.score)} in {seconds:.1f} s{stop}"
+    plain = " without the rule" if trial.config.decision.is_asked else ""
+    return f"validation {score_title(name)} {score_text(name, trial.score)}{plain} in {seconds:.1f} s{stop}"

@@ -7,6 +7,7 @@ and in an evaluation alike.
 
 import numpy as np
 
+from builder.data.copies.coarse import coarse_copies
 from builder.data.copies.index import Index, close_pairs
 from builder.data.copies.matching import LEAST_MATCH, Pairs, matches
 from builder.data.copies.scenes import still_scenes
@@ -24,6 +25,8 @@ def copy_groups(digests: Array, thumbnails: Images) -> Rows:
     index = Index(thumbnails, rows)
     pairs, closeness = close_pairs(thumbnails, index)
     copies = _beyond_the_crowd(thumbnails, index, pairs, closeness)
+    coarse = coarse_copies(thumbnails, index)
+    groups = joined(groups, coarse.first, coarse.second)
     scene_of = still_scenes(thumbnails, index, pairs)
     if np.any(scene_of[rows] != rows):  # each scene now counts as one picture, and no longer as its own crowd
         groups = joined(groups, rows, scene_of[rows])

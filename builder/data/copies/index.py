@@ -1,6 +1,6 @@
 """For each picture, the few others that might be its copies, found without trying all pairs."""
 
-from itertools import product
+from functools import cached_property
 
 import numpy as np
 
@@ -41,12 +41,22 @@ class Index:
         parts = np.array_split(outlines, len(outlines) // CHUNK + 1)
         return np.concatenate([_best(part @ self.centres.T, min(count, len(self.centres)))[0] for part in parts])
 
+    @cached_property
+    def nearest(self) -> tuple[Rows, Array]:
+        """For each picture, the positions of the few whose outlines are nearest to its own, and how near they are."""
+        return self._neighbours(self.outlines)
+
     def suspects(self) -> Pairs:
         """The likeliest first."""
         mirror = np.tile((-1) ** np.arange(OUTLINE_FREQUENCIES), OUTLINE_FREQUENCIES).astype(np.float32)
         count, codes, likenesses = len(self.outlines), [], []
-        for view, is_mirrored in product((self.outlines, self.zoomed), (False, True)):
-            others, likeness = self._neighbours(view * mirror if is_mirrored else view)
+        searches = [
+            (self.nearest, False),
+            (self._neighbours(self.outlines * mirror), True),
+            (self._neighbours(self.zoomed), False),
+            (self._neighbours(self.zoomed * mirror), True),
+        ]
+        for (others, likeness), is_mirrored in searches:
             own = np.arange(count)[:, None]
             wanted = likeness > LEAST_OUTLINE_MATCH
             code = (np.minimum(own, others) * count + np.maximum(own, others)) * 2 + is_mirrored  # one number a pair

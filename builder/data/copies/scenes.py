@@ -11,7 +11,7 @@ from builder.data.dataset import Array, Images, Rows, joined
 
 MOST_NOISE = 10  # grey levels of detail, by which a usual frame differs from its nearest one
 MARK_RATIO, LEAST_MARK = 3, 5  # a mark is this many times the usual difference, and at least these grey levels
-MOST_MARKED = 0.03  # the share of a scene's frames
+MOST_MARKED = 0.3  # the share of a scene's frames, as something may pass through it
 MOST_SHADING = 0.25  # noise has under half of this
 IDLE_ROUNDS = 5  # that join nothing, before the crowds count as whole
 LOOK_ALIKE_MATCH, MOST_LOOK_ALIKES = 0.7, 5
