@@ -233,3 +233,15 @@ def test_a_second_release_run_on_a_folder_keeps_its_split_and_its_rule(cli, stat
     assert resumed["rule"]["least_chances"] == pytest.approx(finished["rule"]["least_chances"], abs=1e-3)
     scores = cli("evaluate", stored / state, "--data", stored / "photos", "--json").json
     assert scores["plain"]["confusion"] == finished["test"]["confusion"]
+    comparison = builder.compare(stored / "finished", stored / "interrupted")
+    if state == "interrupted":  # its scores are now with the rule, and the other's are not
+        assert sorted("without the rule" in contest.title for contest in comparison.contests) == [False, True]
+
+
+def test_a_search_says_which_of_its_scores_are_with_the_rule(cli):
+    write_parts("parts", 200, contrast=10)
+    write(LINEAR.replace("layers: []", "layers: [conv: 4]") + "\ndecision: {recall: 95%, find: defect}")
+    write("models: model.yaml\nseeds: 1\nbudget: {params: 2k}\nsearch: {trials: 1}", "find.yaml")
+    lines = builder.run_sweep("find.yaml", data="parts").lines()
+    assert lines["Validation"].endswith("without the rule") and lines["Test"].endswith("with the rule")
+    assert "of defect" in lines["Decision"]
