@@ -19,9 +19,7 @@ head: {dense: [4096, 4096], dropout: 0.5, dropout_on: hidden, outputs: 1000}
 
 data:
   source: imagenet2012
-  resize: crop
   normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
-  augment: {flip: random, shift: 16}
 
 train:
   epochs: {at_least: 90, min_steps: 700}
@@ -30,3 +28,9 @@ train:
   learning_rate: 0.01
   schedule: {type: cosine, warmup: 0.05}
   weight_decay: 0.0005
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      resize: crop
+      augment: {flip: random, shift: 16}

@@ -28,9 +28,6 @@ layers:
 
 head: {pool: avg}
 
-data:
-  augment: {flip: random, shift: 4}
-
 train:
   epochs: {at_least: 300, min_steps: 700}
   batch_size: {at_most: 64, at_least: 32}
@@ -38,3 +35,8 @@ train:
   learning_rate: 0.1
   schedule: {type: step, at: [0.5, 0.75]}
   weight_decay: 0.0001
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: random, shift: 4}

@@ -19,4 +19,8 @@ train:
   epochs: {at_least: 12, min_steps: 240}
   batch_size: {at_most: 64, at_least: 32}
   learning_rate: 0.1
-  label_smoothing: 0.1
+
+when:
+  not_regression:
+    train:
+      label_smoothing: 0.1

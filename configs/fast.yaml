@@ -25,7 +25,6 @@ data:
   source: cifar10
   validation: 0.04
   min_validation: 200
-  augment: {flip: alternate, shift: 2}   # any two epochs show both sides of every image
 
 train:
   epochs: {at_least: 8, min_steps: 190}
@@ -35,4 +34,10 @@ train:
   learning_rate: 0.24
   schedule: linear
   weight_decay: 0.0167   # times the learning rate, 0.004
-  label_smoothing: 0.2
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 2}   # any two epochs show both sides of every image
+    train:
+      label_smoothing: 0.2

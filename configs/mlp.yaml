@@ -10,12 +10,14 @@ head:
   dense: [512, 256]
   dropout: 0.1
 
-data:
-  augment: {flip: alternate, shift: 2}
-
 train:
   epochs: {at_least: 15, min_steps: 700}
   batch_size: {at_most: 250, at_least: 32}
   optimizer: adamw
   learning_rate: 0.001
   weight_decay: 0.05
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 2}

@@ -1,7 +1,7 @@
 # python -m builder predict mobilenet-v2 photo.jpg
 # Source: Sandler, Howard, Zhu, Zhmoginov and Chen, "MobileNetV2: Inverted Residuals and Linear Bottlenecks", 2018.
 description: MobileNetV2 at width 1.0, from depthwise convolutions.
-input: [224, 224, 3]
+extends: resnet18   # for the input and the recipe
 allow: [any_filters]
 
 blocks:
@@ -30,16 +30,6 @@ layers:
 
 head: {pool: avg, dropout: 0.2, outputs: 1000}
 
-data:
-  source: imagenet2012
-  resize: crop
-  normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
-  augment: {flip: random, shift: 16}
-
-train:
-  epochs: {at_least: 150, min_steps: 700}
-  batch_size: {at_most: 256, at_least: 32}
-  optimizer: sgd
-  learning_rate: 0.05
-  schedule: {type: cosine, warmup: 0.05}
-  weight_decay: 0.00004
+when:
+  from_scratch:
+    train: {epochs: {at_least: 150}, learning_rate: 0.05, weight_decay: 0.00004}

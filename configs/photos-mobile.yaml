@@ -6,9 +6,7 @@ extends: mobilenet-v4-small
 head: {init: zeros, dropout: 0.1}
 
 data:
-  source: yours
   resize: stretch   # so that nothing at the picture's edge is lost
-  augment: {flip: alternate, shift: 0, crop: 0.6, rotate: 15, brightness: 0.45, contrast: 0.2, colour: 0.2}
 
 train:
   start_from: timm/mobilenetv4_conv_small.e2400_r224_in1k
@@ -21,4 +19,10 @@ train:
   learning_rate: 0.0006
   schedule: {type: cosine, warmup: 0.1}
   weight_decay: 0.05
-  label_smoothing: 0.1
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 0, crop: 0.6, rotate: 15, brightness: 0.45, contrast: 0.2, colour: 0.2}
+    train:
+      label_smoothing: 0.1

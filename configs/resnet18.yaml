@@ -25,15 +25,33 @@ layers:
 head: {pool: avg, outputs: 1000}
 
 data:
-  source: imagenet2012
-  resize: crop
   normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
-  augment: {flip: random, shift: 16}
 
-train:
-  epochs: {at_least: 90, min_steps: 700}
-  batch_size: {at_most: 256, at_least: 32}
-  optimizer: sgd
-  learning_rate: 0.1
-  schedule: {type: cosine, warmup: 0.05}
-  weight_decay: 0.0001
+when:
+  from_scratch:
+    data: {source: imagenet2012}
+    train:
+      epochs: {at_least: 90, min_steps: 700}
+      batch_size: {at_most: 256, at_least: 32}
+      optimizer: sgd
+      learning_rate: 0.1
+      schedule: {type: cosine, warmup: 0.05}
+      weight_decay: 0.0001
+    when:
+      not_regression:
+        data: {resize: crop, augment: {flip: random, shift: 16}}
+  fine_tuning:
+    data: {source: yours}
+    train:
+      epochs: {at_least: 3, min_steps: 100}
+      batch_size: 32
+      optimizer: adamw
+      learning_rate: 0.0003
+      schedule: {type: linear, warmup: 0.1}
+      weight_decay: 0.01
+    when:
+      plain_head:   # it learns 30 times as fast as the body, which should change only gently
+        head: {init: zeros, logit_scale: 30}
+      not_regression:
+        data: {resize: crop, augment: {flip: alternate, shift: 8}}
+        train: {label_smoothing: 0.1}

@@ -22,12 +22,15 @@ layers:
 
 head: {pool: avg}
 
-data:
-  augment: {flip: alternate, shift: 2}
-
 train:
   epochs: {at_least: 10, min_steps: 700}
   batch_size: {at_most: 125, at_least: 32}
   optimizer: muon
   learning_rate: 0.07
-  label_smoothing: 0.1
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 2}
+    train:
+      label_smoothing: 0.1

@@ -21,9 +21,6 @@ layers:
 
 head: {pool: max, bias: false, logit_scale: 0.125}
 
-data:
-  augment: {flip: random, shift: 4, cutout: 8}
-
 train:
   epochs: {at_least: 24, min_steps: 700}
   batch_size: {at_most: 512, at_least: 32}
@@ -31,3 +28,8 @@ train:
   learning_rate: 0.4
   schedule: {type: linear, warmup: 0.2}
   weight_decay: 0.0005
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: random, shift: 4, cutout: 8}

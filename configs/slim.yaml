@@ -23,7 +23,6 @@ head: {pool: avg, dropout: 0.1}
 
 data:
   source: cifar10
-  augment: {flip: alternate, shift: 1}
 
 train:
   epochs: {at_least: 6, min_steps: 1050}
@@ -32,4 +31,10 @@ train:
   optimizer: muon
   learning_rate: 0.1
   schedule: linear
-  label_smoothing: 0.1
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 1}
+    train:
+      label_smoothing: 0.1

@@ -26,7 +26,6 @@ head:
 
 data:
   source: cifar10
-  augment: {flip: alternate, shift: 1}
 
 train:
   # On little data, smaller batches and then more epochs make up the steps. A plain number is used as it is.
@@ -36,4 +35,10 @@ train:
   optimizer: muon
   learning_rate: 0.1
   schedule: linear
-  label_smoothing: 0.1
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 1}
+    train:
+      label_smoothing: 0.1

@@ -30,9 +30,6 @@ layers:
 
 head: {pool: avg}
 
-data:
-  augment: {flip: random, shift: 4}
-
 train:
   epochs: {at_least: 200, min_steps: 700}
   batch_size: {at_most: 128, at_least: 32}
@@ -40,3 +37,8 @@ train:
   learning_rate: 0.1
   schedule: {type: step, at: [0.3, 0.6, 0.8], factor: 0.2}
   weight_decay: 0.0005
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: random, shift: 4}

@@ -8,7 +8,6 @@ from builder.plan.graph import Node, Plan
 from builder.plan.literal import require_as_meant
 from builder.plan.planner import make_plan
 from builder.spec import ConfigError, load_config
-from builder.spec.fine_tuning import for_fine_tuning, for_task
 from builder.spec.loading import InvalidConfigError, Written
 from builder.spec.overrides import NO_NAMES, Catalogue, Settings
 from builder.spec.pretrained import ARCHITECTURES
@@ -25,7 +24,7 @@ def load_plan(
 def plan_written(written: Written, catalogue: Catalogue = NO_NAMES) -> Plan:
     """Errors of spelling and of shape are raised together."""
     try:
-        config = for_task(for_fine_tuning(written, catalogue), catalogue).config(catalogue)
+        config = written.config(catalogue)
     except InvalidConfigError as invalid:
         try:
             if invalid.sound_part:

@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from builder.plan import Plan, plan_written
 from builder.plan.outline import depth
-from builder.spec.fine_tuning import for_fine_tuning, for_task
+from builder.spec.conditions import with_defaults
 from builder.spec.loading import MULTIPLIERS, Written
 from builder.spec.overrides import Change, changed
 from builder.spec.places import Items, Text, plain
@@ -33,7 +33,7 @@ class SearchSpace(ABC):
         ((name, document),) = space.models
         self.catalogue = space.catalogue
         written = Written(changed(changed(document, space.fixed), space.overrides), name)
-        self.written = for_task(for_fine_tuning(written, self.catalogue), self.catalogue)
+        self.written = written._replace(document=with_defaults(written.document, []))
         self.base = plan_written(self.written, self.catalogue)
         # Both are set once the data is read.
         self.outputs: int | None = None

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from builder.errors import suggest
 from builder.spec.blocks import Expander, whole_number
+from builder.spec.conditions import with_defaults
 from builder.spec.config import Config
 from builder.spec.document import as_json, read_document
 from builder.spec.messages import problems_in
@@ -116,7 +117,7 @@ def config_from(values: dict[str, Any], path: Path, settings: Settings, *, data:
 
 def validated(document: Table, name: str, problems: list[str], catalogue: Catalogue = NO_NAMES) -> Config:
     """`name` is for a document that gives none, and `problems` are those found so far."""
-    document = Table(document).at(document.place)
+    document = with_defaults(document, problems)
     document.setdefault("name", Text(name).at(document.place.child("name")))
     if "origin" in document:
         problems.append(document.pop("origin").place.problem("unknown key; remove it"))

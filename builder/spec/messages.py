@@ -79,7 +79,7 @@ def _sections(base: type[Section] = Section) -> Iterator[type[Section]]:
 def _keys_of(path: list[str]) -> list[str]:
     """pydantic's path ends in the section's tag if it has one, and otherwise in its lower-case class name."""
     name = path[-1] if path else "config"
-    keys = {"config": ["extends", "blocks", "width", "depth"], "method": ["activation", "repeat"]}.get(
+    keys = {"config": ["extends", "blocks", "width", "depth", "when"], "method": ["activation", "repeat"]}.get(
         ["config", *path][-2:][0], []
     )
     for section in _sections():

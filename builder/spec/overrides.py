@@ -32,6 +32,11 @@ MERGED_SECTIONS = {
     "normalize",
     "epochs",
     "batch_size",
+    "when",
+    "from_scratch",
+    "fine_tuning",
+    "plain_head",
+    "not_regression",
     *DEFAULT_TYPES,
 }
 
@@ -67,7 +72,7 @@ def extended(document: Table, catalogue: Catalogue, problems: list[str], chain: 
         base.pop(key, None)
     if isinstance(train := document.get("train"), Table) and "start_from" in train:
         base = _with_new_head(base)
-    return _merged(base, document, "")
+    return merged(base, document, "")
 
 
 def config_file(name: Value, catalogue: Catalogue) -> Path:
@@ -102,21 +107,21 @@ def _with_new_head(document: Table) -> Table:
     return Table(document, head=new_head).at(document.place)
 
 
-def _merged(base: Table, changes: Table, section: str) -> Table:
-    merged = Table(base).at(changes.place)
+def merged(base: Table, changes: Table, section: str) -> Table:
+    result = Table(base).at(changes.place)
     if section == "train" and _changes_type("optimizer", base.get("optimizer"), changes.get("optimizer")):
         for name in ("learning_rate", "weight_decay"):  # they belong to their optimizer: Muon's 0.1 would ruin Adam
             if name in base and not base[name].place.is_setting:
-                del merged[name]
+                del result[name]
     for key, change in changes.items():
         old = base.get(key)
         if key in DEFAULT_TYPES and old is not None:
             old, change = _spelled_out(key, old), _spelled_out(key, change)
         is_section = key in MERGED_SECTIONS and section != "blocks"
         if is_section and isinstance(old, Table) and isinstance(change, Table):
-            change = change if _changes_type(key, old, change) else _merged(old, change, key)
-        merged[key] = change
-    return merged
+            change = change if _changes_type(key, old, change) else merged(old, change, key)
+        result[key] = change
+    return result
 
 
 def _changes_type(key: str, old: Value | None, new: Value | None) -> bool:
@@ -214,7 +219,7 @@ def _with_value(target: Value | None, path: list[str], value: Value, section: st
     if step in DEFAULT_TYPES and rest == ["type"]:
         rest = []
     if not rest:
-        return _merged(table, Table({step: value}).at(table.place), section)
+        return merged(table, Table({step: value}).at(table.place), section)
     return Table({**table, step: _with_value(table.get(step), rest, value, step, blocks)}).at(table.place)
 
 

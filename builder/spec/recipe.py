@@ -85,6 +85,11 @@ class Augment(Section):
         0.5, description="The share of your own pictures that are shrunk as a phone does it, without antialiasing."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _flip_targets_ask_for_a_flip(cls, values: Any) -> Any:
+        return {"flip": "alternate"} | values if isinstance(values, dict) and values.get("flip_targets") else values
+
     @property
     def warps(self) -> bool:
         return self.crop < 1 or self.rotate > 0

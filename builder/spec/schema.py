@@ -50,6 +50,7 @@ def config_schema() -> Schema:
     block = {"type": "object", "properties": {"defaults": {"type": "object"}, "layers": LAYERS}}
     schema["properties"] |= {
         "extends": {"type": "string", "description": "A YAML file or zoo name that this config changes."},
+        "when": {"type": "object", "description": "Defaults for some trainings, such as fine_tuning."},
         "blocks": {"type": "object", "additionalProperties": {"anyOf": [LAYERS, block]}},
     }
     for name, what in MULTIPLIERS.items():

@@ -14,7 +14,6 @@ from builder.plan.planner import Replanner
 from builder.plan.size import refuse_oversized
 from builder.spec import Config, ConfigError
 from builder.spec.config import LONGEST_NAME
-from builder.spec.fine_tuning import for_task
 from builder.spec.loading import MULTIPLIERS, Written
 from builder.spec.overrides import Change, changed
 from builder.spec.places import Items, Table
@@ -51,7 +50,7 @@ class Variant:
         if not with_layers:
             others = {key: value for key, value in document.items() if key not in ("blocks", *MULTIPLIERS)}
             document = Table(others, layers=Items().at(document.place)).at(document.place)
-        return for_task(Written(document, self.name), catalogue).config(catalogue)
+        return Written(document, self.name).config(catalogue)
 
     def weigh(self, plan: Plan) -> None:
         budget, last, head = self.space.sweep.budget, plan.last.account, plan.config.head

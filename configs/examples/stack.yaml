@@ -18,10 +18,13 @@ layers:
 
 head: {pool: avg}
 
-data:
-  augment: {flip: alternate, shift: 2}
-
 train:
   epochs: 3
   batch_size: 250
-  label_smoothing: 0.1
+
+when:
+  not_regression:   # these could change a number that is to be predicted
+    data:
+      augment: {flip: alternate, shift: 2}
+    train:
+      label_smoothing: 0.1
