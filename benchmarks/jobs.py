@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import zoo
-from builder.data import Dataset, from_arrays, load_dataset
+from builder.data import Dataset, dataset_for, load_dataset
 from builder.plan import Plan
 from builder.training.readiness import plan_for_data
 from builder.training.schedules import run_length
@@ -31,7 +31,7 @@ class Job(NamedTuple):
         else:
             plan = zoo.plan(self.model, ["train.device=cpu"], start_from=self.model)
             images = np.random.default_rng(0).integers(256, size=(PHOTOS, *plan.config.input), dtype=np.uint8)
-            dataset = from_arrays(plan.config, images, np.arange(PHOTOS) % 5)
+            dataset = dataset_for(plan.config, (images, np.arange(PHOTOS) % 5))
             plan = plan_for_data(plan.config, dataset)
         return plan, dataset, self.forward_batch or run_length(plan.config.train, len(dataset.train)).batch_size
 

@@ -320,8 +320,8 @@ def code(model: Model, set: Settings = ()) -> str:
 
 def practice(model: Model | None = None, seed: int = 0) -> str:
     """A printable sheet of shapes and counts to work out, with its key, as HTML. The seed can make up the network."""
-    from builder.plan.practice import random_network
-    from builder.report.sheet import sheet_html
+    from builder.classroom.marking import random_network
+    from builder.classroom.sheet import sheet_html
 
     return sheet_html(load(random_network(seed) if model is None else model), seed)
 
@@ -333,7 +333,7 @@ def explore(model: Trained = "zoo:small", *, port: int = 0, open_browser: bool =
 
     require_extra("explore", "nicegui")
     path, run = zoo.to_explore(model if isinstance(model, str | Path) else model.folder)
-    from builder.exploring.server import serve
+    from builder.classroom.page.server import serve
 
     is_writable = run is None and (Path(str(model)).is_file() or path not in zoo.catalogue().values())
     serve(path, zoo.known_names(), run, is_writable=is_writable, port=port, open_browser=open_browser)

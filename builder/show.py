@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic import ValidationError
 
+from builder.classroom.figures import cone_canvas, sliding_canvas
+from builder.classroom.sliding import Sliding, Worked, worked_out
 from builder.data import Split, load_dataset
 from builder.data.dataset import Images
 from builder.data.images import Decoder, UnreadableError
@@ -15,10 +17,8 @@ from builder.errors import InputError, suggest
 from builder.plan import Node, Plan, make_plan
 from builder.plan.graph import shape_text
 from builder.plan.outline import segments
-from builder.plan.sliding import Sliding, Worked, worked_out
 from builder.report.figures import Arguments, pictures, require_picture_name, save_animation
 from builder.report.figures.architecture import architecture_figure as architecture
-from builder.report.figures.lessons import cone_canvas, sliding_canvas
 from builder.runs.images import dataset_of, images_to_score, source_to_score
 from builder.runs.run import Run
 from builder.spec.layers import BaseConv

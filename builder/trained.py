@@ -14,7 +14,7 @@ from builder.model.pretrained import load_timm_weights
 from builder.model.stored import copy_weights, load_model
 from builder.plan import make_plan
 from builder.runs.imagenet import ImageNetModel
-from builder.runs.predictor import Answers, Predictor, never_alone, some_answers
+from builder.runs.predictor import Answers, Predictor, pad_single_image, some_answers
 from builder.runs.run import Run
 from builder.tasks.thresholds import distances
 from builder.training.devices import backend
@@ -41,7 +41,7 @@ def with_features(run: Run, model: keras.Model) -> keras.Model:
 def keras_predictor(run: Run, model: keras.Model | None = None) -> Predictor:
     """From the stock layers that are saved and exported."""
     with _placed(run):
-        return run.predictor(never_alone(_answering(run, model or trained_model(run))))
+        return run.predictor(pad_single_image(_answering(run, model or trained_model(run))))
 
 
 def quick_predictor(run: Run, model: keras.Model | None = None) -> Predictor:

@@ -34,7 +34,7 @@ from builder.training.parents import require_same_parent, teacher_of
 from builder.training.readiness import plan_for_data, require_room, require_trainable
 from builder.training.schedules import Length, run_length
 from builder.training.starting import normalization, parent_run
-from builder.training.teaching import lessons
+from builder.training.teaching import teacher_targets
 from builder.training.trainer import DivergedError, Trainer
 
 LEAST_PARAMS_TO_FREE = 1_000_000  # collecting takes a moment
@@ -186,7 +186,7 @@ def _train_and_test(run: Run, trainer: Trainer, progress: Progress, on_epoch: On
         progress.note(line)
     teacher = teacher_of(plan.config, dataset.classes)
     if teacher and trainer.length.steps:
-        trainer.feed.answers += lessons(teacher, trained_model(teacher), plan, dataset.train, progress)
+        trainer.feed.answers += teacher_targets(teacher, trained_model(teacher), plan, dataset.train, progress)
     with standard_hooks(run, trainer.head_epochs + trainer.growth.epochs, progress, on_epoch) as hooks:
         checkpoint = trainer.fit(run.checkpoint_file, hooks)
     run.write_history(checkpoint.history)  # in case a crash came between the last checkpoint and its row

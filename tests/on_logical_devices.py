@@ -22,7 +22,7 @@ else:
     keras.distribution.list_devices = lambda kind: ["cpu:1", "cpu:2"]  # as with GPUs, the host is not one of them
 
 import zoo
-from builder.data import from_arrays
+from builder.data import dataset_for
 from builder.runs.run import Run
 from builder.trained import trained_model
 from builder.training.schedules import run_length
@@ -47,7 +47,7 @@ def flat(tensors):
 
 
 plans = [plan_with("head.dropout=0", f"train.devices={devices}") for devices in (1, "all")]
-dataset = from_arrays(plans[0].config, *part(0, 10), validation=part(400, 8), test=part(800, 2))
+dataset = dataset_for(plans[0].config, part(0, 10), validation=part(400, 8), test=part(800, 2))
 alone, shared = (Run.open(train(plan, dataset=dataset).folder) for plan in plans)
 weights = [flat(trained_model(run).get_weights()) for run in (alone, shared)]
 chances = trained_model(shared).predict_on_batch(dataset.validation.images().astype("float32"))

@@ -20,24 +20,10 @@ from builder.export import export
 from builder.runs.run import Run
 
 DOCS = Path(__file__).parents[1] / "docs"
-FIRST_RELEASE = Path(__file__).parent / "fixtures/examples-0.1.0"  # every Python example of its manual, by page
 
 
 def snippets(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def editions(name):
-    """A page's examples in the first release, and today's too where they differ."""
-    first, today = snippets(FIRST_RELEASE / f"{name}.txt"), snippets(DOCS / f"{name}.md")
-    return [first] if today in (first, []) else [first, today]
-
-
-@pytest.mark.parametrize("name", ["commands", "own-images"])
-def test_library_snippets(name):
-    for examples in editions(name):
-        exec("".join(examples), names := {})
-        assert names["run"].record.test.overall["accuracy"] > 0.8
 
 
 def test_the_python_page(capsys):
@@ -61,28 +47,16 @@ def test_deployment_snippets(digits_run):
         export(run, format)
     test = load_dataset(run.config).test
     Image.fromarray(test.images()[0, ..., 0]).save("digit.png")
-    for reading, *runtimes in editions("deployment"):
-        assert len(runtimes) == 3
-        for runtime in runtimes:
-            exec(reading + runtime, names := {})
-            assert names["label"] == str(test.targets[0])
+    reading, *runtimes = snippets(DOCS / "deployment.md")
+    assert len(runtimes) == 3
+    for runtime in runtimes:
+        exec(reading + runtime, names := {})
+        assert names["label"] == str(test.targets[0])
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return str(free.getsockname()[1])
-
-
-def test_the_first_releases_server(digits_run, request):
-    shutil.copytree(digits_run.saved_model, "saved_models/deeper/1")
-    test = load_dataset(digits_run.config).test
-    Image.fromarray(test.images()[0, ..., 0]).save("digit.png")
-    (program,), port = snippets(FIRST_RELEASE / "tutorial.txt"), free_port()
-    server = subprocess.Popen([sys.executable, "-c", program.replace("8000", port)])
-    request.addfinalizer(server.wait)
-    request.addfinalizer(server.kill)
-    curl = "curl --silent --noproxy * --retry 120 --retry-delay 1 --retry-connrefused --data-binary @digit.png"
-    assert subprocess.check_output([*curl.split(), f"http://127.0.0.1:{port}"], text=True) == f"{test.targets[0]}\n"
 
 
 def blocks(page):
@@ -135,7 +109,7 @@ def test_the_tutorial(cli, monkeypatch, request):
 
 def test_the_examples_of_the_config_page_are_valid():
     examples = [yaml.safe_load(text) for language, text in blocks(DOCS / "config.md") if language == "yaml"]
-    assert len(examples) == 10
+    assert len(examples) == 11
     Path("my_photos").mkdir()
     for example in examples:
         rest = {} if "extends" in example else {"input": [32, 32, 3], "layers": ["pool"]}

@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
 import zoo
+from builder.classroom.page.document import Document
 from builder.errors import InputError
-from builder.exploring.document import Document
 
 
 @needs_chromium

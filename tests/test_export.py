@@ -11,7 +11,7 @@ import tensorflow as tf
 from conftest import TINY, layers_plan, plan_of, python, write
 from PIL import Image
 
-from builder.data import Collection, Split, from_arrays, load_dataset
+from builder.data import Collection, Split, dataset_for, load_dataset
 from builder.export import export, onnx
 from builder.export.card import Card
 from builder.export.formats import FORMATS, implementation, open_export
@@ -166,7 +166,7 @@ def test_a_missing_extra_gives_the_install_command(run, cli, monkeypatch):
 def test_predict_keeps_names_as_text_and_goes_on_past_a_bad_file(cli):
     plan = plan_of(TINY)
     images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
-    run = train(plan, dataset=from_arrays(plan.config, images, ["=1+1", "@a"] * 15))
+    run = train(plan, dataset=dataset_for(plan.config, (images, ["=1+1", "@a"] * 15)))
     Image.fromarray(images[0]).save("=cmd.png")
     result = cli("predict", run.folder, write("junk", "bad.png"), "=cmd.png", "--csv", "--top", 5)
     header, row = csv.reader(io.StringIO(result.out))

@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import zoo
-from builder.data import from_arrays
+from builder.data import dataset_for
 from builder.trained import trained_model
 from builder.workflow import train
 
@@ -15,7 +15,7 @@ def test_a_run_gets_a_new_head(digits_run, freeze):
     settings = [f"train.start_from={digits_run.folder}", f"train.freeze_body={freeze}", "train.epochs=4"]
     plan = zoo.plan(digits_run.folder, settings)
     digits = load_digits()
-    run = train(plan, dataset=from_arrays(plan.config, digits.images / 16, digits.target % 2))
+    run = train(plan, dataset=dataset_for(plan.config, (digits.images / 16, digits.target % 2)))
     assert run.record.test.overall["accuracy"] > 0.95
     assert run.record.data.normalize == digits_run.record.data.normalize
     before, after = trained_model(digits_run), trained_model(run)

@@ -14,7 +14,7 @@ import tensorflow as tf
 from conftest import TINY, plan_of, python, write
 
 import builder
-from builder.data import from_arrays, load_dataset
+from builder.data import dataset_for, load_dataset
 from builder.errors import InputError
 from builder.model.network import Assembler
 from builder.plan import make_plan
@@ -53,7 +53,7 @@ def test_without_xla_no_bytes_are_gathered_as_a_gpu_has_no_kernel_for_that():
 def test_the_cards_size_decides_on_resident_data_and_the_validation_batch(monkeypatch, card_bytes, is_resident):
     monkeypatch.setattr(on_tensorflow, "gpu_memory_sizes", lambda: [card_bytes], raising=False)
     plan = plan_of(TINY, "head.outputs=10")
-    dataset = from_arrays(plan.config, noise(30_000, 8), np.arange(30_000) % 10)
+    dataset = dataset_for(plan.config, (noise(30_000, 8), np.arange(30_000) % 10))
     trainer = gpu_trainer(plan, dataset)
     assert (trainer.feed.resident is not None) == is_resident
     assert 10 < trainer.validation_batch_size < card_bytes / plan.activation_bytes
@@ -65,7 +65,7 @@ def test_the_more_work_a_step_is_the_fewer_are_in_a_call():
 
     # The second convolution alone has 64 × 64 × 9 × 512 × 512 MACs: 10 G for an image, and 39 G for a step.
     heavy = plan_of("input: [64, 64, 1]\nlayers: [conv: {filters: 512, repeat: 2}]\nhead: {pool: avg, outputs: 2}")
-    dataset = from_arrays(heavy.config, noise(100, 64), np.arange(100) % 2)
+    dataset = dataset_for(heavy.config, (noise(100, 64), np.arange(100) % 2))
     trainer = Trainer(heavy, dataset, dataset.train.measure(), Length(1, 4, 900), as_gpu(heavy.config))
     assert trainer.feed.steps_per_call <= 50
 

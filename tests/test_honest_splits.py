@@ -13,7 +13,7 @@ from scipy import ndimage, stats
 from sklearn.datasets import load_digits
 
 import builder
-from builder.data import from_arrays
+from builder.data import dataset_for
 from builder.tasks import task_named
 
 COPIES = {
@@ -102,7 +102,7 @@ def machine_parts():
 @pytest.mark.parametrize("kind", ["digits", "machine parts"])
 def test_look_alikes_are_not_copies(kind):
     images = load_digits().images / 16 if kind == "digits" else np.stack(list(machine_parts()))
-    dataset = from_arrays(builder.load("digits").config, images, np.arange(len(images)) % 2)
+    dataset = dataset_for(builder.load("digits").config, (images, np.arange(len(images)) % 2))
     assert np.bincount(dataset.train.collection.groups).max() <= 3
     assert len(dataset.test) == pytest.approx(0.2 * len(images), abs=3)
 
@@ -132,7 +132,7 @@ def test_a_patient_with_two_diagnoses_is_on_one_side():
 )
 def test_little_data_gets_a_validation_set_to_choose_by_unless_the_user_says(model, settings, held_out):
     images = np.random.default_rng(0).integers(256, size=(1750, 4, 4), dtype=np.uint8)
-    dataset = from_arrays(builder.load(model, settings).config, images, np.arange(1750) % 2)
+    dataset = dataset_for(builder.load(model, settings).config, (images, np.arange(1750) % 2))
     assert len(dataset.validation) == held_out
 
 

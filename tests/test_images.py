@@ -115,7 +115,7 @@ def test_every_file_of_an_untidy_folder_is_used_or_reported():
     assert collection.classes == ("cat", "dog")
     assert np.bincount(collection.targets).tolist() == [8, 3]
     for reported in ("notes.txt", "README.md", "a.pdf", "no readable images: docs"):
-        assert reported in "\n".join(collection.notes)
+        assert reported in "\n".join(map(str, collection.findings))
 
 
 def test_unreadable_images_are_all_named_and_stop_the_training(cli):
@@ -132,7 +132,7 @@ def test_unreadable_images_are_all_named_and_stop_the_training(cli):
     assert len(skipping.images) == 10
     for name in ("cut.jpg", "empty.png", "phone.heic", "gone.png"):
         assert name in result.err
-        assert name in "\n".join(skipping.notes)
+        assert name in "\n".join(map(str, skipping.findings))
 
 
 def test_own_splits_in_any_case_and_a_class_missing_from_one():

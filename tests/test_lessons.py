@@ -10,11 +10,11 @@ from conftest import layers_plan
 from PIL import Image
 
 import builder
+from builder.classroom.activations import CURVES
+from builder.classroom.cone import cone
+from builder.classroom.marking import marked, random_network
+from builder.classroom.sliding import Sliding, worked_out
 from builder.model.network import build_model
-from builder.plan.activations import CURVES
-from builder.plan.cone import cone
-from builder.plan.practice import marked, random_network
-from builder.plan.sliding import Sliding, worked_out
 from builder.report.figures.architecture import architecture_canvas
 
 

@@ -11,7 +11,7 @@ from builder.model.network import build_model
 from builder.runs.run import Run
 from builder.spec.recipe import Smooth, Step, Train
 from builder.trained import trained_model
-from builder.training.optimizers import Course, Role, rule_for
+from builder.training.optimizers import Role, StepInfo, rule_for
 from builder.training.schedules import rate_factors, run_length
 from builder.workflow import resume, train
 
@@ -25,7 +25,7 @@ def after_steps(role, gradients=GRADIENTS, start=START, **recipe):
     weight = ops.convert_to_tensor(start)
     slots = [ops.zeros_like(weight)] * rule.slots
     for step, gradient in enumerate(gradients, start=1):
-        course = Course(1.0, float(step), ops.norm(start.ravel()))
+        course = StepInfo(1.0, float(step), ops.norm(start.ravel()))
         weight, slots = rule(weight, ops.convert_to_tensor(gradient), slots, course)
     return weight.numpy()
 

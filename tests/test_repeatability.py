@@ -6,7 +6,7 @@ import tensorflow as tf
 from conftest import plan_of
 from tensorflow.python.eager import context
 
-from builder.data import from_arrays
+from builder.data import dataset_for
 from builder.training.devices import choose_device
 from builder.training.schedules import run_length
 from builder.training.trainer import Trainer
@@ -30,7 +30,7 @@ train: {batch_size: 128}
 def step():
     plan = plan_of(LARGE)
     images = np.random.default_rng(0).integers(256, size=(200, 64, 64, 1), dtype="uint8")
-    dataset = from_arrays(plan.config, images, np.arange(200) % 2)
+    dataset = dataset_for(plan.config, (images, np.arange(200) % 2))
     length = run_length(plan.config.train, len(dataset.train))
     trainer = Trainer(plan, dataset, dataset.train.measure(), length, choose_device(plan))
     state, call = trainer.engine.first_state(), next(trainer.feed.epoch(0))

@@ -16,7 +16,7 @@ import zoo
 from builder.plan import make_plan
 from builder.runs.record import Timing
 from builder.runs.run import Run
-from builder.searching.costs import Scales
+from builder.searching.costs import CostModel
 from builder.searching.equal_time import equal_time_settings, training_cost
 from builder.searching.proposing import Proposer
 from builder.searching.spaces import Architectures
@@ -27,7 +27,7 @@ def proposer_for(model, budget):
     space = zoo.search_space(model, {"budget": budget, "search": {"trials": 1}})
     candidates = Architectures(space)
     candidates.outputs, candidates.training_images = 10, 45_000
-    return Proposer(candidates, Scales(space.sweep.budget, ()), space.sweep.search, True, 0)
+    return Proposer(candidates, CostModel(space.sweep.budget, ()), space.sweep.search, True, 0)
 
 
 def whole_training_cost(plan):
@@ -90,7 +90,7 @@ def test_the_first_candidate_is_the_model_made_thinner_until_it_fits(budget, fil
 
 
 @pytest.mark.quick
-def test_a_search_opens_near_the_model_and_goes_on_near_its_leaders():
+def test_a_search_opens_near_the_model_and_then_follows_optuna():
     proposer = proposer_for("small", {"params": "100k"})
     own = proposer_for("small", {}).next().values
     opening = [proposer.next() for _ in range(8)]
@@ -99,10 +99,10 @@ def test_a_search_opens_near_the_model_and_goes_on_near_its_leaders():
     assert all(candidate.plan.params > 80_000 for candidate in opening[1:])
 
     for score, candidate in enumerate(opening):
-        proposer.judge.study.tell(proposer.twin(candidate.values), score)
-    later = [proposer.next().values for _ in range(6)]
-    distances = [min(changes(values, leader.values) for leader in opening[-2:]) for values in later]
-    assert [distance <= 2 for distance in distances] == [True, False, True, True, False, True]
+        proposer.pruner.study.tell(proposer.twin(candidate.values), score)
+    later = [proposer.next() for _ in range(6)]
+    assert all(candidate.plan.params <= 100_000 for candidate in later)
+    assert any(changes(candidate.values, own) > 2 for candidate in later)
 
 
 @pytest.mark.quick
@@ -115,16 +115,6 @@ def test_smaller_images_pay_for_a_last_epoch_only_where_they_are_used(images, ep
     assert equal_time_settings(model, model, images) == {"train.epochs": {"at_least": 4, "min_steps": 700}}
     settings = equal_time_settings(model, a_little_dearer, images)
     assert (settings["train.epochs"]["at_least"], settings.get("train.grow")) == (epochs, grow)
-
-
-@pytest.mark.quick
-def test_one_network_is_tried_with_two_learning_rates_at_most():
-    proposer = proposer_for("small", {"params": "100k"})
-    values = proposer.next().values
-    proposer.turn = 9  # past the opening
-    proposer._draws = lambda _: [values | {"learning rate": rate} for rate in (0.06, 0.07, 0.08)]
-    assert proposer.next().values["learning rate"] == 0.06
-    assert proposer.next() is None
 
 
 @pytest.mark.parametrize(

@@ -15,21 +15,30 @@ ROWS = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/code.md").read_tex
 ALLOWED = {part: set(re.findall(r"`(\w+)`", cell)) for part, cell in ROWS}
 
 
+def part_named(module):
+    top, *inner = module.split(".")
+    if top != "builder":
+        return {top} & WATCHED
+    return {"/".join(inner[:2]) if "/".join(inner[:2]) in ALLOWED else inner[0] if inner else "__init__"}
+
+
 def imports(path):
-    """Parts of builder, and watched packages, wherever in the file they are imported."""
+    """Parts of builder, and watched packages, wherever in the file they are imported, and by a string too."""
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), f"{path} has a relative import"
             for alias in node.names:
-                top, *inner = (f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name).split(".")
-                yield from inner[:1] if top == "builder" else {top} & WATCHED
+                yield from part_named(f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name)
+        elif isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func):
+            yield from part_named(re.sub(r"^f?'|\.?(\{.*)?'$", "", ast.unparse(node.args[0])))
 
 
 SOURCES = {path.relative_to(ROOT / "builder"): set(imports(path)) for path in ROOT.glob("builder/**/*.py")}
 
 
 def part_of(path):
-    return Path(path.parts[0]).stem
+    (part,) = part_named(".".join(["builder", *path.with_suffix("").parts]))
+    return part
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import zoo
-from builder.data import from_arrays
+from builder.data import dataset_for
 from builder.errors import InputError
 from builder.inference import evaluate
 from builder.runs.run import Run
@@ -102,7 +102,7 @@ def test_a_flip_changes_the_target_as_the_config_says(activation, effect, factor
         "train={epochs: 12, batch_size: 16, optimizer: sgd, learning_rate: 0.003}",
     )
     images, targets = dots(np.arange(400) % 4)
-    run = train(plan, dataset=from_arrays(plan.config, images, targets, validation=dots(np.arange(16) % 8)))
+    run = train(plan, dataset=dataset_for(plan.config, (images, targets), validation=dots(np.arange(16) % 8)))
     images, targets = dots(np.arange(4, 8))
     np.testing.assert_allclose(trained_model(run)(images[..., None])[:, 0], targets, atol=0.15)
 
@@ -118,12 +118,12 @@ def test_a_flip_changes_the_target_as_the_config_says(activation, effect, factor
 def test_regression_settings_that_are_refused(setting, message):
     plan = regression(setting)
     with pytest.raises(InputError, match=message):
-        train(plan, dataset=from_arrays(plan.config, PIXELS[:50], np.linspace(0, 5, 50)))
+        train(plan, dataset=dataset_for(plan.config, (PIXELS[:50], np.linspace(0, 5, 50))))
 
 
 def test_arrays_train_and_are_never_replaced_by_the_configs_source():
     plan = plan_of(TINY)
-    dataset = from_arrays(plan.config, DIGITS.images / 16, LABELS % 3, names=["a", "b", "c"])
+    dataset = dataset_for(plan.config, (DIGITS.images / 16, LABELS % 3), names=["a", "b", "c"])
     assert dataset.train.images().max() == 255
     run = train(plan, dataset=dataset)
     assert run.record.data.classes == ("a", "b", "c")
@@ -131,7 +131,7 @@ def test_arrays_train_and_are_never_replaced_by_the_configs_source():
     with pytest.raises(InputError, match="trained on arrays"):
         evaluate(Run.open(run.folder))
     with pytest.raises(InputError, match="give raw ones"):
-        from_arrays(plan.config, DIGITS.images - 8, LABELS)
+        dataset_for(plan.config, (DIGITS.images - 8, LABELS))
 
 
 def test_evaluation_maps_classes_by_name_and_leaves_out_seen_images(digits_run, cli):

@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
 import zoo
-from builder.data import Collection, from_arrays, read_source
+from builder.data import Collection, dataset_for, read_source
 from builder.data.splits import split_collection
 from builder.report.comparison import compare
 from builder.runs.run import Run
@@ -132,7 +132,7 @@ def test_balanced_runs_are_ranked_as_their_epochs_were_chosen():
     runs = []
     for name, recalls in (("plain", (1, 0)), ("even", (0.8, 0.8))):
         plan = zoo.plan(write(BRIEF), [f"name={name}", "train.class_weights=balanced"])
-        run = train(plan, dataset=from_arrays(plan.config, DIGITS.images[:200] / 16, DIGITS.target[:200] == 0))
+        run = train(plan, dataset=dataset_for(plan.config, (DIGITS.images[:200] / 16, DIGITS.target[:200] == 0)))
         for row, recall in zip(run.record.validation.per_class.values(), recalls, strict=True):
             row["recall"] = recall
         run.record.validation.overall["accuracy"] = 0.9 * recalls[0] + 0.1 * recalls[1]
@@ -145,7 +145,7 @@ def test_balanced_runs_are_ranked_as_their_epochs_were_chosen():
 def test_regression_has_one_meaning_of_best(columns, score, best):
     plan = zoo.plan(write(BRIEF), ["head={task: regression, loss: huber}", "train.epochs=4"])
     targets = np.stack([DIGITS.target * 1000.0, DIGITS.images.mean((1, 2))], axis=1)[:300, :columns]
-    run = train(plan, dataset=from_arrays(plan.config, DIGITS.images[:300] / 16, targets))
+    run = train(plan, dataset=dataset_for(plan.config, (DIGITS.images[:300] / 16, targets)))
     (model,) = compare([run]).data()["models"]
     assert model["score"] == score
     assert model["validation"]["mean"] == pytest.approx(best(row[f"validation_{score}"] for row in run.history()), 1e-3)
@@ -184,5 +184,5 @@ def test_links_never_give_a_picture_a_second_label(cli):
 
     collection = read_source(zoo.plan("digits", data="photos").config)
     assert (collection.classes, np.bincount(collection.targets).tolist()) == (("cat", "dog"), [8, 7])
-    assert "Passed over 6 links" in "\n".join(collection.notes)
+    assert "Passed over 6 links" in "\n".join(map(str, collection.findings))
     assert cli("predict", "digits", "photos").status == 0

@@ -13,14 +13,14 @@ from test_random_networks import plans
 
 import builder
 import zoo
+from builder.classroom.cone import cone
+from builder.classroom.figures import curve_canvas, sliding_canvas
+from builder.classroom.marking import marked, working
+from builder.classroom.questions import MOST_LAYERS, quiz
+from builder.classroom.sheet import sheet_html
+from builder.classroom.sliding import Sliding, worked_out
 from builder.model.network import build_model
-from builder.plan.cone import cone
-from builder.plan.practice import marked, working
-from builder.plan.questions import MOST_LAYERS, quiz
-from builder.plan.sliding import Sliding, worked_out
 from builder.report.figures.architecture import architecture_canvas
-from builder.report.figures.lessons import curve_canvas, sliding_canvas
-from builder.report.sheet import sheet_html
 
 random_networks = settings(max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
 from builder.data.collecting import collect
 from builder.data.dataset import Collection, Dataset, Split
 from builder.data.images import Decoder
@@ -22,7 +20,7 @@ from builder.startup import first_use
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
 
-__all__ = ["ARRAYS", "Collection", "Dataset", "Split", "dataset_for", "from_arrays", "load_dataset", "read_source"]
+__all__ = ["ARRAYS", "Collection", "Dataset", "Split", "dataset_for", "load_dataset", "read_source"]
 
 
 def require_source(config: Config) -> None:
@@ -91,16 +89,3 @@ def dataset_for(
     parts = {part: labelled for part, labelled in given.items() if labelled is not None}
     read = partial(read_arrays, parts=parts, names=names, earlier_names=earlier_names)
     return _split(read, config.with_data(source=ARRAYS), progress)
-
-
-def from_arrays(
-    config: Config,
-    images: ArrayLike,
-    labels: ArrayLike,
-    *,
-    validation: Labelled | None = None,
-    test: Labelled | None = None,
-    names: Sequence[str] = (),
-) -> Dataset:
-    """`names` are those of the classes, tags or values. Missing parts are split off as the config says."""
-    return dataset_for(config, [images, labels], validation=validation, test=test, names=names)

@@ -34,17 +34,15 @@ def filled_up(images: Images, count: int) -> Images:
 
 def joined(groups: Rows, first: Rows, second: Rows) -> Rows:
     """The groups, merged wherever a row of `first` and its row of `second` belong together."""
-    leaders = list(range(int(groups.max(initial=0)) + 1))
+    if not len(first):
+        return groups
+    from scipy.sparse import coo_array, csgraph  # slow to import, and much data has nothing to merge
 
-    def leader(group: int) -> int:
-        while leaders[group] != group:
-            leaders[group] = leaders[leaders[group]]
-            group = leaders[group]
-        return group
-
-    for one, other in zip(groups[first].tolist(), groups[second].tolist(), strict=True):
-        leaders[leader(one)] = leader(other)
-    return np.array([leader(group) for group in groups.tolist()], np.intp)
+    count = int(groups.max()) + 1
+    links = coo_array((np.ones(len(first)), (groups[first], groups[second])), shape=(count, count))
+    _, component = csgraph.connected_components(links, directed=False)
+    _, lowest_group = np.unique(component, return_index=True)
+    return np.asarray(lowest_group[component[groups]], np.intp)
 
 
 @dataclass(frozen=True)
@@ -71,10 +69,6 @@ class Collection:
 
     def __repr__(self) -> str:
         return f"<Collection of {len(self.targets):,} images>"
-
-    @property
-    def notes(self) -> list[str]:
-        return [str(finding) for finding in self.findings]
 
     @cached_property
     def copy_groups(self) -> Rows:

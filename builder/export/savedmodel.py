@@ -16,7 +16,7 @@ from builder.data.dataset import Array, Images
 from builder.export.card import CARD_NAME, Card
 from builder.export.encoded import can_fit_files, fitted_files
 from builder.export.serving import Served
-from builder.runs.predictor import Answers, never_alone
+from builder.runs.predictor import Answers, pad_single_image
 from builder.tasks import task_named
 from builder.tasks.rules import SURE
 
@@ -102,7 +102,7 @@ class Loaded:
             self.model = tf.saved_model.load(str(shutil.copytree(path, plain)))
 
     def __call__(self, images: Images) -> Answers:
-        return never_alone(self._from_pixels)(images)
+        return pad_single_image(self._from_pixels)(images)
 
     def _from_pixels(self, images: Images) -> Answers:
         results = {

@@ -155,7 +155,7 @@ def _planned(source: Source, start: Options, rest: Options) -> Plan:
             return plan_written(Written(document, source.name))
         except ConfigError as error:
             allowed = set(start.get("allow", ()))
-            asked = set(re.findall(r"`allow: \[(\w+)\]`", str(error)))
+            asked = set(re.findall(r"any_filters|uneven_stride|any_input", str(error)))
             if asked <= allowed:
                 raise
             start["allow"] = tuple(sorted(allowed | asked))

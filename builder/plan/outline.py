@@ -1,6 +1,7 @@
 """A plan from further away: its depth, its stages, and the trunk that all paths go through."""
 
 from collections import Counter
+from graphlib import TopologicalSorter
 from itertools import groupby
 from typing import NamedTuple
 
@@ -82,6 +83,30 @@ def depth(plan: Plan) -> int:
     for node in plan.layers:
         depths[node] = max(depths[source] for source in node.inputs) + bool(node.account.macs)
     return depths[plan.last]
+
+
+def why_past_the_image(chosen: Node) -> str:
+    """The reason for a field that is larger than the image. For any other, nothing."""
+    earlier = latest_first(chosen)
+    image = earlier[-1]
+    if all(field <= side for field, side in zip(chosen.account.receptive_field, image.output[:2], strict=True)):
+        return ""
+    gates = [node for node in earlier if node.type == "multiply" and len(node.output) == 3]
+    if any(factor.output[:-1] in ((), (1, 1)) for gate in gates for factor in gate.inputs):
+        return "more than the image, as each squeeze-and-excitation averages the whole map and adds its width again"
+    return "more than the image, as padding counts"
+
+
+def latest_first(chosen: Node) -> list[Node]:
+    """The layer and all that it depends on, each before its inputs."""
+    inputs: dict[Node, tuple[Node, ...]] = {}
+    waiting = [chosen]
+    while waiting:
+        node = waiting.pop()
+        if node not in inputs:
+            inputs[node] = node.inputs
+            waiting += node.inputs
+    return list(TopologicalSorter(inputs).static_order())[::-1]
 
 
 def segments(plan: Plan) -> list[list[Node]]:

@@ -1,6 +1,5 @@
 """Walks a config and lays out its graph: repeats, shortcuts, branches and the head become plain layers."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -60,7 +59,6 @@ from builder.support import limits
 # The Keras model has layers of these names, and helpers named after each node.
 OUR_OWN_NAMES = ("image", "normalize", "logit_scale", "output")
 HELPERS = ("pad", "stride", "crop", "edges")
-MOST_LAYERS_TO_REPLAN = 200  # each keeps a copy of all before it
 SEPARABLE_WINDOW = ("kernel", "stride", "padding", "pad_mode", "dilation", "multiplier")
 
 
@@ -68,39 +66,6 @@ def make_plan(config: Config) -> Plan:
     if config.origin is None:  # built in Python, so it has not been through the design rules yet
         config = reloaded(config)
     return _Planner(config).plan()
-
-
-class Replanner:
-    """Plans one config after another, going on from the first layers that each shares with the one before."""
-
-    def __init__(self) -> None:
-        self.setting: object = None
-        self.layers: list[AnyLayer] = []
-        self.states: list[tuple[_Planner, Node]] = []  # before each of those layers, and after the last
-
-    def plan(self, config: Config) -> Plan:
-        if len(config.layers) > MOST_LAYERS_TO_REPLAN:
-            return make_plan(config)
-        setting = config.input, config.allow, config.train.freeze_body
-        if setting != self.setting:
-            first = _Planner(config)
-            self.setting, self.layers, self.states = setting, [], [(first, first.image)]
-        shared = 0
-        while shared < min(len(self.layers), len(config.layers)) and self.layers[shared] is config.layers[shared]:
-            shared += 1
-        del self.layers[shared:], self.states[shared + 1 :]
-        if shared < len(config.layers):
-            _planned_size(config.layers)
-        for layer in config.layers[shared:]:
-            planner, last = self._going_on(config)
-            self.states.append((planner, planner.chain([layer], last)))
-            self.layers.append(layer)
-        planner, last = self._going_on(config)
-        return planner.finished(last)
-
-    def _going_on(self, config: Config) -> tuple["_Planner", Node]:
-        planner, last = self.states[-1]
-        return planner.copy_for(config), last
 
 
 def _planned_size(layers: Iterable[AnyLayer]) -> int:
@@ -137,18 +102,8 @@ class _Planner:
 
     def plan(self) -> Plan:
         _planned_size(self.config.layers)
-        return self.finished(self.chain(self.config.layers, self.image))
-
-    def copy_for(self, config: Config) -> "_Planner":
-        """It goes on from the same layers, and leaves this one as it is."""
-        twin = copy.copy(self)
-        twin.config = config
-        for name in ("nodes", "numbers", "taken", "named", "block_numbers", "problems", "wrong"):
-            setattr(twin, name, getattr(self, name).copy())
-        return twin
-
-    def finished(self, last: Node) -> Plan:
         config, image = self.config, self.image
+        last = self.chain(config.layers, image)
         self.require_all_used(last)
         if config.head:
             self.head(config.head, last)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from builder.plan.cone import why_past_the_image
 from builder.plan.graph import FLOAT_BYTES, Dense, Node, PadShortcut, Plan, Shape, field_figure, field_text, shape_text
-from builder.plan.outline import Fold, folds, opened_block
+from builder.plan.outline import Fold, folds, opened_block, why_past_the_image
 from builder.plan.windows import Window, windows
 from builder.report.text import labelled, printable, table
 from builder.spec.layers import (

@@ -131,7 +131,7 @@ def joined_answers(parts: list[Answers]) -> Answers:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def never_alone(answer: Callable[[Images], Answers]) -> Callable[[Images], Answers]:
+def pad_single_image(answer: Callable[[Images], Answers]) -> Callable[[Images], Answers]:
     """For a call into TensorFlow: gives a single image a copy for company, where that is faster."""
 
     def in_company(images: Images) -> Answers:

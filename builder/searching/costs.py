@@ -30,7 +30,7 @@ def costs_text(costs: Costs) -> str:
     return ", ".join(f"{TITLES[name]} {cost_text(name, value)}" for name, value in costs.items())
 
 
-class Scales:
+class CostModel:
     """Measuring takes seconds, so what has been measured also serves to guess at the next candidate."""
 
     def __init__(self, budget: Budget, classes: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """The next network to train: Optuna proposes, and the hand calculation rejects what does not suit the budget."""
 
 import random
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,23 +9,19 @@ import optuna
 
 from builder.errors import InputError
 from builder.plan import Plan, plan_written
-from builder.searching.costs import Costs, Scales, costs_text
+from builder.searching.costs import CostModel, Costs, costs_text
 from builder.searching.equal_time import equal_time_settings
-from builder.searching.relatives import all_relatives, moved_towards
+from builder.searching.relatives import all_relatives
 from builder.searching.spaces import Architectures, SearchSpace, Values
 from builder.spec import ConfigError
 from builder.spec.budget import Search
 from builder.spec.loading import Written
-from builder.sweep.pruning import Judge
+from builder.sweep.pruning import Pruner
 from builder.sweep.variants import obstacle
 
 OPENING_TRIALS = 8  # all train to their end, and give Optuna something to learn from and to prune by
-FREE_TURN = 3  # every third proposal is wholly Optuna's; the others stay near a good candidate
-LEADERS = 2  # the best candidates so far. One alone may have been lucky
 DRAWS = 150  # for one proposal
 MEASUREMENTS = 10  # for one proposal
-WELL_USED = 0.7  # of the budget. A network that leaves more of it unused is seldom the best
-SHORTLIST = 6  # of the draws that use the budget well
 DRAWS_FOR_SMALLEST = 200
 
 
@@ -45,17 +40,18 @@ class _Draw(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, space: SearchSpace, scales: Scales, search: Search, prunes: bool, trials_so_far: int) -> None:
-        self.space, self.scales, self.is_random = space, scales, search.sampler == "random"
+    def __init__(
+        self, space: SearchSpace, cost_model: CostModel, search: Search, prunes: bool, trials_so_far: int
+    ) -> None:
+        self.space, self.cost_model, self.is_random = space, cost_model, search.sampler == "random"
         seed = (search.seed + trials_so_far) % 2**32  # or a resumed search would propose the same again
         self.random = random.Random(seed)
         if self.is_random:
             sampler: Any = optuna.samplers.RandomSampler(seed)
         else:
             sampler = optuna.samplers.TPESampler(n_startup_trials=OPENING_TRIALS, seed=seed)
-        self.judge = Judge(prunes, sampler, trials_before_pruning=OPENING_TRIALS)
+        self.pruner = Pruner(prunes, sampler, trials_before_pruning=OPENING_TRIALS)
         self.tried: set[str] = set()
-        self.recipes: Counter[str] = Counter()  # how many each network was tried with
         self.turn = trials_so_far
         self.refusal = InputError("no candidate of this search can be trained")  # or the last one's own reason
         self.smallest = self._smallest()
@@ -70,38 +66,33 @@ class Proposer:
 
     def twin(self, values: Values) -> Any:
         """Optuna's trial for values that are settled."""
-        self.judge.study.enqueue_trial(values)
-        return self.judge.study.ask(self.space.distributions)
+        self.pruner.study.enqueue_trial(values)
+        return self.pruner.study.ask(self.space.distributions)
 
     def remember(self, plan: Plan) -> None:
         self.tried.add(_identity(plan))
-        self.recipes[_network(plan)] += 1
 
     def next(self) -> Candidate | None:
         """None once the space seems to have nothing new within the budget."""
         for _ in range(MEASUREMENTS):
-            found = self._guided() or self._best_of_draws()
+            found = self._opening() or self._from_optuna()
             if found is None:
                 return None
             values, plan = found
             self.remember(plan)
-            costs = self.scales.measure(plan)
-            if self.scales.use(costs) <= 1:
+            costs = self.cost_model.measure(plan)
+            if self.cost_model.use(costs) <= 1:
                 self.turn += 1
                 return self.candidate(values, costs)
         return None
 
-    def _guided(self) -> tuple[Values, Plan] | None:
+    def _opening(self) -> tuple[Values, Plan] | None:
         """Most networks of a space are poor, so a short search does best near one that is known to be good."""
-        if self.is_random:
+        if self.is_random or self.turn >= OPENING_TRIALS:
             return None
         if self.turn == 0:  # the model, made thinner until it fits, is the one to beat
             return self._first_fitting(self.space.like_model())
-        if self.turn < OPENING_TRIALS:
-            return self._first_fitting(self._relatives_of_model)
-        if self.turn % FREE_TURN == 0:
-            return None
-        return self._first_fitting(self._near_a_leader())
+        return self._first_fitting(self._relatives_of_model)
 
     def _first_fitting(self, offered: Iterable[Values]) -> tuple[Values, Plan] | None:
         for values in offered:
@@ -128,37 +119,13 @@ class Proposer:
             by_size.setdefault((draw.plan.params, draw.plan.macs), draw.values)
         return list(by_size.values())
 
-    def _near_a_leader(self) -> Iterator[Values]:
-        """Optuna says which way to move."""
-        complete = self.judge.study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
-        leaders = sorted(complete, key=lambda trial: trial.value or 0, reverse=True)[:LEADERS]
-        if not leaders:
-            return
-        for goal in self._draws(DRAWS):
-            yield moved_towards(self.random.choice(leaders).params, goal, self.random)
-
-    def _best_of_draws(self) -> tuple[Values, Plan] | None:
-        """Of the first few that use the budget well, the one that uses it best."""
-        fitting: list[_Draw] = []
+    def _from_optuna(self) -> tuple[Values, Plan] | None:
+        """The first proposal that fits. Under a budget so tight that none does, the nearest is made smaller."""
         too_large: list[_Draw] = []
-        shortlist: list[_Draw] = []
-        for values in self._draws(DRAWS):
-            draw = self._weighed(values)
-            if draw is None:
-                continue
-            if draw.use > 1:
-                too_large.append(draw)
-                continue
-            if self.is_random:
-                return values, draw.plan
-            fitting.append(draw)
-            if draw.use >= WELL_USED:
-                shortlist.append(draw)
-            if len(shortlist) == SHORTLIST:
-                break
-        if fitting:
-            best = max(shortlist or fitting, key=lambda draw: draw.fullness)
-            return best.values, best.plan
+        for draw in filter(None, map(self._weighed, self._draws(DRAWS))):
+            if draw.use <= 1:
+                return draw.values, draw.plan
+            too_large.append(draw)
         for draw in sorted(too_large, key=lambda draw: draw.use):
             if shrunk := self._shrunk(draw.values):
                 return shrunk
@@ -166,8 +133,8 @@ class Proposer:
 
     def _draws(self, count: int) -> Iterator[Values]:
         for _ in range(count):
-            asked = self.judge.study.ask(self.space.distributions)
-            self.judge.study.tell(asked, state=optuna.trial.TrialState.FAIL)  # which the sampler does not learn from
+            asked = self.pruner.study.ask(self.space.distributions)
+            self.pruner.study.tell(asked, state=optuna.trial.TrialState.FAIL)  # which the sampler does not learn from
             yield asked.params
 
     def _shrunk(self, values: Values) -> tuple[Values, Plan] | None:
@@ -182,10 +149,10 @@ class Proposer:
     def _weighed(self, values: Values) -> _Draw | None:
         """None if it cannot be trained, or has been."""
         plan = self._plan(values)
-        if plan is None or _identity(plan) in self.tried or self.recipes[_network(plan)] >= self.space.most_recipes:
+        if plan is None or _identity(plan) in self.tried:
             return None
-        costs = self.scales.guessed(plan)
-        return _Draw(values, plan, self.scales.use(costs), self.scales.fullness(costs))
+        costs = self.cost_model.guessed(plan)
+        return _Draw(values, plan, self.cost_model.use(costs), self.cost_model.fullness(costs))
 
     def _plan(self, values: Values) -> Plan | None:
         try:
@@ -203,16 +170,18 @@ class Proposer:
         plans = [(values, plan) for values in (*self.space.smallest(), *drawn) if (plan := self._plan(values))]
         if not plans:
             raise self.refusal
-        values, plan = min(plans, key=lambda each: (self.scales.use(self.scales.guessed(each[1])), each[1].macs))
-        costs = self.scales.guessed(plan)
-        costs = (
-            self.scales.measure(plan)
-            if self.scales.use(costs) <= 1
-            else self.scales.calculated(plan) | {"bytes": costs["bytes"]}
+        values, plan = min(
+            plans, key=lambda each: (self.cost_model.use(self.cost_model.guessed(each[1])), each[1].macs)
         )
-        if self.scales.use({"latency": 0} | costs) > 1:
+        costs = self.cost_model.guessed(plan)
+        costs = (
+            self.cost_model.measure(plan)
+            if self.cost_model.use(costs) <= 1
+            else self.cost_model.calculated(plan) | {"bytes": costs["bytes"]}
+        )
+        if self.cost_model.use({"latency": 0} | costs) > 1:
             raise InputError(
-                f"nothing can meet the budget of {costs_text(self.scales.budget.limits)}; "
+                f"nothing can meet the budget of {costs_text(self.cost_model.budget.limits)}; "
                 f"the smallest candidate needs at least: {costs_text(costs)}"
             )
         return values
@@ -220,7 +189,3 @@ class Proposer:
 
 def _identity(plan: Plan) -> str:
     return plan.config.model_dump_json(exclude={"name"})
-
-
-def _network(plan: Plan) -> str:
-    return plan.config.model_dump_json(exclude={"name", "train"})

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from random import Random
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
@@ -21,13 +20,6 @@ def all_relatives(values: Values, distributions: Mapping[str, BaseDistribution])
     for count in range(1, MOST_CHANGES + 1):
         for chosen in combinations(changes, count):
             yield values | dict(chosen)
-
-
-def moved_towards(values: Values, goal: Values, random: Random) -> Values:
-    """Takes over a few of the goal's choices."""
-    differing = [name for name in values if values[name] != goal[name]]
-    count = min(random.randint(1, MOST_CHANGES), len(differing))
-    return values | {name: goal[name] for name in random.sample(differing, count)}
 
 
 def _listed(distribution: BaseDistribution) -> list[object]:

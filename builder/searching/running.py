@@ -13,7 +13,7 @@ from builder.errors import CheckError, InputError, Interrupted
 from builder.export import export
 from builder.export.formats import require_writable
 from builder.report.comparison import compare
-from builder.searching.costs import Scales, cost_text, costs_text
+from builder.searching.costs import CostModel, cost_text, costs_text
 from builder.searching.outcome import SEARCH_RECORD, Attempt, Best, SearchOutcome, tidy_config
 from builder.searching.proposing import Candidate, Proposer
 from builder.searching.spaces import Architectures, GivenValues
@@ -85,7 +85,7 @@ class _Search:
         stored = self._stored()
         self.seconds_before = stored.get("seconds", 0)
         firsts = {trial["candidate"]: trial for trial in reversed(stored.get("trials", []))}
-        self.proposer = Proposer(candidates, Scales(budget, dataset.classes), self.settings, prunes, len(firsts))
+        self.proposer = Proposer(candidates, CostModel(budget, dataset.classes), self.settings, prunes, len(firsts))
         for number in sorted(firsts):
             self._recall(firsts[number])
 
@@ -94,12 +94,12 @@ class _Search:
         self.outcome.save()
 
     def explore(self, pool: Pool) -> None:
-        judge = self.proposer.judge
+        pruner = self.proposer.pruner
         self.progress.note(
             f"Search {self.outcome.name}: within {costs_text(self.outcome.budget.limits) or 'no budget'}"
         )
-        for trial in pool.run(self._proposals(), judge.goes_on):
-            judge.record_end(trial)
+        for trial in pool.run(self._proposals(), pruner.goes_on):
+            pruner.record_end(trial)
             self._tell(trial)
 
     def final(self, pool: Pool) -> Attempt:
@@ -140,7 +140,7 @@ class _Search:
             config.write_text(tidy_config(document, f"The winner of a search, within {limits}."), encoding="utf-8")
         outcome.best = Best(winner, run, config, exported)
         outcome.comparison = compare(trial.run for trial in winner.trials if trial.run)
-        outcome.weigh_choices(self.proposer.judge.study)
+        outcome.weigh_choices(self.proposer.pruner.study)
         outcome.write_report()
 
     def _proposals(self) -> Iterator[Trial]:
@@ -171,7 +171,7 @@ class _Search:
     def _add(self, candidate: Candidate) -> Trial:
         trial = self._trial(candidate, f"{self.outcome.name}-{len(self.outcome.attempts) + 1}", self.seeds[0])
         self.outcome.attempts.append(Attempt(candidate, [trial]))
-        self.proposer.judge.twins[trial] = self.proposer.twin(candidate.values)
+        self.proposer.pruner.twins[trial] = self.proposer.twin(candidate.values)
         return trial
 
     def _trial(self, candidate: Candidate, name: str, seed: int) -> Trial:
@@ -185,13 +185,13 @@ class _Search:
         candidate = self.proposer.candidate(stored["values"], stored["costs"])
         self.proposer.remember(self.outcome.space.plan(candidate.values))
         if "latency" in candidate.costs:
-            self.proposer.scales.measured.append((candidate.plan, candidate.costs))
+            self.proposer.cost_model.measured.append((candidate.plan, candidate.costs))
         trial = self._add(candidate)
         if trial.history:
             trial.is_pruned = stored["status"] == "pruned"
             trial.is_validated |= stored["status"] == "validated"
         if trial.status != "waiting":
-            self.proposer.judge.record_end(trial)
+            self.proposer.pruner.record_end(trial)
 
     def _stored(self) -> dict[str, Any]:
         path = self.outcome.folder / SEARCH_RECORD

@@ -22,12 +22,10 @@ Values: TypeAlias = dict[str, Any]
 NARROWEST = 4
 LEAST_SIDE = 24  # an input is not shrunk below it
 KINDS = ("plain", "separable", "residual")
-MOST_RATES_FOR_A_NETWORK = 2  # or the sampler would spend its trials on the first good network
 
 
 class SearchSpace(ABC):
     distributions: dict[str, BaseDistribution]
-    most_recipes = math.inf  # that are tried with one network
 
     def __init__(self, space: Space) -> None:
         ((name, document),) = space.models
@@ -113,7 +111,6 @@ class Architectures(SearchSpace):
         self.varies_layers = config.train.start_from is None
         if not self.varies_layers:
             return
-        self.most_recipes = MOST_RATES_FOR_A_NETWORK
         maps = [node.output for node in self.base.layers if len(node.output) == 3 and node.account.macs]
         halvings = round(math.log2(side / min(maps[-1][:2]))) if maps else 2
         most_stages = max(1, min(halvings + 1, int(math.log2(side))))

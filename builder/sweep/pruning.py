@@ -19,15 +19,15 @@ ENDS = {
 }
 
 
-class Judge:
+class Pruner:
     """Keeps an Optuna study in step with our trials. It is rebuilt from their runs, so it stores nothing."""
 
     def __init__(self, prunes: bool, sampler: Any = None, trials_before_pruning: int = TRIALS_BEFORE_PRUNING) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        pruner: Any = optuna.pruners.NopPruner()
+        rule: Any = optuna.pruners.NopPruner()
         if prunes:
-            pruner = optuna.pruners.PercentilePruner(PERCENT_KEPT, trials_before_pruning)
-        self.study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+            rule = optuna.pruners.PercentilePruner(PERCENT_KEPT, trials_before_pruning)
+        self.study = optuna.create_study(direction="maximize", sampler=sampler, pruner=rule)
         self.twins: dict[Trial, Any] = {}  # Optuna's trial for each of ours that has not ended
         self._reported: dict[Trial, int] = {}
 

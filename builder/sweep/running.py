@@ -108,15 +108,15 @@ def workers(out: Path, folder: Path, ray: str | None, progress: Progress) -> Ite
 
 
 def _train(outcome: Outcome, out: Path, ray: str | None, progress: Progress) -> None:
-    trials, judge = outcome.trials, None
+    trials, pruner = outcome.trials, None
     if outcome.study.prunes:
-        from builder.sweep.pruning import Judge
+        from builder.sweep.pruning import Pruner
 
-        judge = Judge(prunes=True)
+        pruner = Pruner(prunes=True)
         _recall_pruned(outcome)
         for trial in trials:
             if trial.status in ("finished", "pruned"):
-                judge.record_end(trial)
+                pruner.record_end(trial)
     waiting = [trial for trial in trials if trial.status == "waiting"]
     for line in _overview(outcome, waiting):
         progress.note(line)
@@ -124,10 +124,10 @@ def _train(outcome: Outcome, out: Path, ray: str | None, progress: Progress) -> 
         return
     done = len(trials) - len(waiting)
     with workers(out, outcome.folder, ray, progress) as pool, progress.task("Trials", len(trials), done) as advance:
-        ending = pool.run(iter(waiting), judge.goes_on) if judge else pool.run(iter(waiting))
+        ending = pool.run(iter(waiting), pruner.goes_on) if pruner else pool.run(iter(waiting))
         for number, trial in enumerate(ending, start=done + 1):
-            if judge:
-                judge.record_end(trial)
+            if pruner:
+                pruner.record_end(trial)
             outcome.save()
             progress.note(f"Trial {number:>{len(str(len(trials)))}}/{len(trials)}  {trial}: {result_line(trial)}")
             advance(1)

@@ -8,17 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from builder.errors import CheckError
-from builder.plan import Plan
+from builder.plan import Plan, make_plan
 from builder.plan.literal import require_as_meant
-from builder.plan.planner import Replanner
 from builder.plan.size import refuse_oversized
 from builder.spec import Config, ConfigError
 from builder.spec.config import LONGEST_NAME
-from builder.spec.loading import MULTIPLIERS, Written
+from builder.spec.loading import Written
 from builder.spec.overrides import Change, changed
-from builder.spec.places import Items, Table
+from builder.spec.places import Table
 from builder.spec.sweep import Space, value_text
-from builder.sweep.parts import KnownParts
 from builder.training.readiness import require_trainable
 
 LONGEST_VALUE = 24  # in a name
@@ -42,15 +40,9 @@ class Variant:
     def name(self) -> str:
         return _shortened(self.title, LONGEST_NAME)
 
-    def document(self) -> Table:
-        return changed(changed(self.base, self.space.fixed + self.varied), self.space.overrides)
-
-    def config(self, with_layers: bool = True) -> Config:
-        document, catalogue = self.document(), self.space.catalogue
-        if not with_layers:
-            others = {key: value for key, value in document.items() if key not in ("blocks", *MULTIPLIERS)}
-            document = Table(others, layers=Items().at(document.place)).at(document.place)
-        return Written(document, self.name).config(catalogue)
+    def config(self) -> Config:
+        document = changed(changed(self.base, self.space.fixed + self.varied), self.space.overrides)
+        return Written(document, self.name).config(self.space.catalogue)
 
     def weigh(self, plan: Plan) -> None:
         budget, last, head = self.space.sweep.budget, plan.last.account, plan.config.head
@@ -110,10 +102,9 @@ def study_of(space: Space, file: str) -> Study:
     sweep, variants = space.sweep, list(_variants(space))
     invalid: list[list[str]] = []
     firsts: dict[object, Variant] = {}
-    parts, replanner = KnownParts(), Replanner()
     for variant in variants:
         try:
-            first = firsts.setdefault(_calculate(variant, parts, replanner), variant)
+            first = firsts.setdefault(_calculate(variant), variant)
             if first is not variant:
                 raise _sameness(first, variant, file)
         except ConfigError as error:
@@ -133,17 +124,17 @@ def _sameness(first: Variant, second: Variant, file: str) -> ConfigError:
     return ConfigError(f"{file}: models: {first.title} and {second.title} are the same config; keep one")
 
 
-def _calculate(variant: Variant, parts: KnownParts, replanner: Replanner) -> object:
+def _calculate(variant: Variant) -> object:
     """Returns what identifies the variant's config."""
-    config = parts.config(variant.base, variant.varied, variant.config)
+    config = variant.config()
     try:
-        plan = replanner.plan(config)
+        plan = make_plan(config)
     except ConfigError as error:
         variant.dropped = error.problems[0]
     else:
         require_as_meant(plan)
         variant.weigh(plan)
-    return parts.identity(config)
+    return hashlib.sha256(config.model_dump_json(exclude={"name"}).encode()).digest()
 
 
 def obstacle(plan: Plan) -> str | None:

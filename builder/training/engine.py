@@ -3,7 +3,7 @@
 One call runs many steps. Each step gathers its images, augments them, and updates a State of plain tensors.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,9 +20,9 @@ from builder.spec.layers import BaseConv
 from builder.spec.recipe import Normalize
 from builder.tasks.base import Objective
 from builder.training.devices import backend
-from builder.training.optimizers import Course, Role, rule_for
+from builder.training.optimizers import Role, StepInfo, rule_for
 from builder.training.schedules import layer_rates
-from builder.training.teaching import TEACHER_SHARE, likeness_loss
+from builder.training.teaching import TEACHER_SHARE, similarity_loss
 
 UNROLLED_STEPS = 4
 FIRST_LOSS_SCALE = 2.0**15
@@ -39,6 +39,21 @@ class State(NamedTuple):
     loss_scale: Tensor
     loss_sum: Tensor
     start_norms: Tensor  # one for each of `weights`; no step changes them
+
+
+class Targets(NamedTuple):
+    """What the model should say of each image."""
+
+    labels: Tensor
+    teacher_outputs: Tensor = None
+    teacher_features: Tensor = None
+
+
+class Batch(NamedTuple):
+    pixels: Tensor
+    targets: Targets
+    partner_targets: Targets | None = None  # where each image is mixed with a partner
+    own_share: Tensor = None
 
 
 class Engine:
@@ -131,17 +146,11 @@ class Engine:
         """
 
         def one_step(index: Tensor, state: State) -> State:
-            batch = draws[index]
-            positions = batch[:, POSITION]
-            pixels = self._pixels(ops.take(images, positions, axis=0), batch)
-            wanted = [ops.take(each, positions, axis=0) for each in answers]
-            wanted[:2] = [self.objective.flipped(each, batch[:, FLIP]) for each in wanted[:2]]
-            if self.augment.mixes:
-                pixels, own_share = mixed(pixels, batch, self.augment)
-                wanted = [*wanted, *map(partners, wanted), own_share]
+            batch = self._batch(images, Targets(*answers), draws[index])
             if model is not self.model:
-                pixels = ops.image.resize(pixels, model.input_shape[1:3], data_format="channels_last")
-            return self._step(model, state, pixels, wanted, factors[index])
+                smaller = ops.image.resize(batch.pixels, model.input_shape[1:3], data_format="channels_last")
+                batch = batch._replace(pixels=smaller)
+            return self._step(model, state, batch, factors[index])
 
         if draws.shape[0] <= self.most_unrolled:  # written out, as TensorFlow optimises a loop less well
             for index in range(draws.shape[0]):
@@ -149,37 +158,47 @@ class Engine:
             return state
         return ops.fori_loop(0, draws.shape[0], one_step, state)  # type: ignore[no-any-return]
 
-    def _loss(self, logits: Tensor, features: Tensor, wanted: Sequence[Tensor]) -> Tensor:
-        """Of mixed images, `wanted` has their own answers, then their partners', and last their own share."""
+    def _batch(self, images: Tensor, targets: Targets, draws: Tensor) -> Batch:
+        positions, is_flipped = draws[:, POSITION], draws[:, FLIP]
+        pixels = self._pixels(ops.take(images, positions, axis=0), draws)
+        own = Targets(*(ops.take(part, positions, axis=0) for part in targets if part is not None))
+        own = own._replace(labels=self.objective.flipped(own.labels, is_flipped))
+        if self.is_taught:
+            own = own._replace(teacher_outputs=self.objective.flipped(own.teacher_outputs, is_flipped))
+        if not self.augment.mixes:
+            return Batch(pixels, own)
+        pixels, own_share = mixed(pixels, draws, self.augment)
+        return Batch(pixels, own, Targets(*(partners(part) for part in own if part is not None)), own_share)
 
-        def losses(targets: Tensor, *lessons: Tensor) -> Tensor:
-            labelled = self.objective.losses(logits, targets)
-            if not lessons:
-                return labelled
-            return (1 - TEACHER_SHARE) * labelled + TEACHER_SHARE * self.objective.taught_losses(logits, lessons[0])
+    def _loss(self, logits: Tensor, features: Tensor, batch: Batch) -> Tensor:
+        losses, teacher_features = self._losses(logits, batch.targets), batch.targets.teacher_features
+        if batch.partner_targets is not None:
+            losses = batch.own_share * losses + (1 - batch.own_share) * self._losses(logits, batch.partner_targets)
+        if not self.is_taught:
+            return ops.mean(losses)
+        if batch.partner_targets is not None:
+            partner_features = batch.partner_targets.teacher_features
+            teacher_features = partner_features + batch.own_share[:, None] * (teacher_features - partner_features)
+        return ops.mean(losses) + similarity_loss(ops.cast(features, "float32"), teacher_features)
 
-        if self.augment.mixes:
-            count, own_share = len(wanted) // 2, wanted[-1]
-            own, other = wanted[:count], wanted[count:-1]
-            loss = ops.mean(own_share * losses(*own) + (1 - own_share) * losses(*other))
-            described = other[2] + own_share[:, None] * (own[2] - other[2]) if self.is_taught else None
-        else:
-            loss, described = ops.mean(losses(*wanted)), wanted[2] if self.is_taught else None
-        return loss + likeness_loss(ops.cast(features, "float32"), described) if self.is_taught else loss
+    def _losses(self, logits: Tensor, targets: Targets) -> Tensor:
+        label_losses = self.objective.losses(logits, targets.labels)
+        if not self.is_taught:
+            return label_losses
+        teacher_losses = self.objective.taught_losses(logits, targets.teacher_outputs)
+        return (1 - TEACHER_SHARE) * label_losses + TEACHER_SHARE * teacher_losses
 
-    def _step(self, model: keras.Model, state: State, pixels: Tensor, wanted: list[Tensor], factor: Tensor) -> State:
+    def _step(self, model: keras.Model, state: State, batch: Batch, factor: Tensor) -> State:
         tuned = [index for index, share in enumerate(self.rate_shares) if share]
 
-        def loss_of(
-            changing: list[Tensor], others: list[Tensor], pixels: Tensor, *wanted: Tensor
-        ) -> tuple[Tensor, Any]:
+        def loss_of(changing: list[Tensor], others: list[Tensor], batch: Batch) -> tuple[Tensor, Any]:
             weights = list((dict(enumerate(state.weights)) | dict(zip(tuned, changing, strict=True))).values())
-            (logits, features), others = model.stateless_call(weights, others, pixels, training=True)
-            loss = self._loss(ops.cast(logits, "float32"), features, wanted)
+            (logits, features), others = model.stateless_call(weights, others, batch.pixels, training=True)
+            loss = self._loss(ops.cast(logits, "float32"), features, batch)
             return loss * state.loss_scale if self.scales_loss else loss, (loss, others)
 
         changing = [state.weights[index] for index in tuned]
-        gradients, (loss, others) = self._gradients(loss_of, changing, state.others, pixels, *wanted)
+        gradients, (loss, others) = self._gradients(loss_of, changing, state.others, batch)
         step, scale, finite = state.step + 1, state.loss_scale, None
         if self.scales_loss:  # float16 gradients underflow unless scaled, and a step that overflows is skipped
             gradients = [gradient / scale for gradient in gradients]
@@ -189,8 +208,8 @@ class Engine:
         weights, slots, count = list(state.weights), list(state.slots), ops.cast(step, "float32")
         for index, gradient in zip(tuned, gradients, strict=True):
             before, share = [state.weights[index], *state.slots[index]], self.rate_shares[index]
-            course = Course(factor if share == 1 else factor * share, count, state.start_norms[index])
-            weight, remembered = self.rules[index](before[0], gradient, before[1:], course)
+            info = StepInfo(factor if share == 1 else factor * share, count, state.start_norms[index])
+            weight, remembered = self.rules[index](before[0], gradient, before[1:], info)
             if last_step := self.last_steps[index]:
                 weight = ops.where(step <= last_step, weight, before[0])
             after = [weight, *remembered]

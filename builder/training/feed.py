@@ -33,7 +33,7 @@ class Feed:
         """`copies` has the training images, and perhaps the same again without antialiasing."""
         self.copies, self.config, self.length = copies, plan.config, length
         self.count = len(copies[0])
-        self.answers = [copies[0].targets]  # a teacher's lessons are added before the first epoch
+        self.answers = [copies[0].targets]  # a teacher's targets are added before the first epoch
         # Outside XLA, TensorFlow would gather uint8 on the host. float16 holds every pixel value exactly.
         self.pixel_type = "float16" if device.kind == "gpu" and not device.xla else "uint8"
         self.resident = None

@@ -47,7 +47,7 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
     def dealt(tensor: Any) -> Any:
         return keras.distribution.distribute_tensor(tensor, distribution.get_data_layout(tensor.shape))
 
-    return lambda loss_of, weights, others, *batch: gradients(loss_of, weights, others, *map(dealt, batch))
+    return lambda loss_of, weights, others, batch: gradients(loss_of, weights, others, jax.tree.map(dealt, batch))
 
 
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:

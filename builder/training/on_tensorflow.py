@@ -100,15 +100,16 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
         with tf.device(names[0]):  # the strategy's own sum is on the host, which every GPU would wait for
             return reduce(tf.add, strategy.experimental_local_results(parts))
 
-    def over_devices(loss_of: Callable[..., Any], weights: list[Any], others: list[Any], *batch: Any) -> Any:
-        size = batch[0].shape[0]
+    def over_devices(loss_of: Callable[..., Any], weights: list[Any], others: list[Any], batch: Any) -> Any:
+        size = batch.pixels.shape[0]
 
         def deal(replica: Any) -> Any:
             number = replica.replica_id_in_sync_group
             start, end = (size * edge // device.count for edge in (number, number + 1))
             # The whole numbers are dropout's seeds, and each device needs masks of its own.
             own = [tf.add(other, [number * SEED_STRIDE, 0]) if other.dtype.is_integer else other for other in others]
-            return (end - start) / size, own, *(tensor[start:end] for tensor in batch)
+            rows = tf.nest.map_structure(lambda part: None if part is None else part[start:end], batch)
+            return (end - start) / size, own, rows
 
         def on_one_device(share: float, *inputs: Any) -> Any:
             def weighted_loss(weights: list[Any]) -> tuple[Any, Any]:

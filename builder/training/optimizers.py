@@ -32,7 +32,7 @@ class Role(Enum):
     VECTOR = auto()  # biases, norms and slopes
 
 
-class Course(NamedTuple):
+class StepInfo(NamedTuple):
     """Where a weight's training began, and how far it has come."""
 
     factor: Tensor  # the schedule's share of the peak rate
@@ -43,7 +43,7 @@ class Course(NamedTuple):
 class Rule(Protocol):
     slots: ClassVar[int]  # tensors of the weight's shape that it remembers, all starting at zero
 
-    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], course: Course) -> Update:
+    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], info: StepInfo) -> Update:
         """The weight and its slots after one step."""
 
 
@@ -55,14 +55,14 @@ class Sgd:
     penalty: float  # L2, added to the gradient
     slots: ClassVar[int] = 1
 
-    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], course: Course) -> Update:
+    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], info: StepInfo) -> Update:
         if self.penalty:
             gradient = gradient + self.penalty * weight
         if not self.momentum:
-            return weight - self.rate * course.factor * gradient, list(slots)
+            return weight - self.rate * info.factor * gradient, list(slots)
         velocity = self.momentum * slots[0] + gradient
         direction = gradient + self.momentum * velocity if self.nesterov else velocity
-        return weight - self.rate * course.factor * direction, [velocity]
+        return weight - self.rate * info.factor * direction, [velocity]
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,16 @@ class Adam:
     decay: float  # L2 for adam; taken off the weight directly for adamw
     slots: ClassVar[int] = 2
 
-    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], course: Course) -> Update:
-        beta1, beta2, rate = self.options.beta1, self.options.beta2, self.rate * course.factor
+    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], info: StepInfo) -> Update:
+        beta1, beta2, rate = self.options.beta1, self.options.beta2, self.rate * info.factor
         if self.decay and self.options.type == "adamw":
             weight = weight * (1 - rate * self.decay)
         elif self.decay:
             gradient = gradient + self.decay * weight
         mean = beta1 * slots[0] + (1 - beta1) * gradient
         square = beta2 * slots[1] + (1 - beta2) * (gradient * gradient)
-        deviation = ops.sqrt(square / (1 - beta2**course.step)) + self.options.epsilon
-        return weight - rate / (1 - beta1**course.step) * mean / deviation, [mean, square]
+        deviation = ops.sqrt(square / (1 - beta2**info.step)) + self.options.epsilon
+        return weight - rate / (1 - beta1**info.step) * mean / deviation, [mean, square]
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,11 @@ class RmsProp:
     penalty: float  # L2, added to the gradient
     slots: ClassVar[int] = 2
 
-    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], course: Course) -> Update:
+    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], info: StepInfo) -> Update:
         if self.penalty:
             gradient = gradient + self.penalty * weight
         square = self.options.rho * slots[0] + (1 - self.options.rho) * (gradient * gradient)
-        step = self.rate * course.factor * gradient / ops.sqrt(square + self.options.epsilon)
+        step = self.rate * info.factor * gradient / ops.sqrt(square + self.options.epsilon)
         velocity = self.options.momentum * slots[1] + step
         return weight - velocity, [square, velocity]
 
@@ -106,17 +106,17 @@ class Muon:
     momentum: float
     slots: ClassVar[int] = 1
 
-    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], course: Course) -> Update:
+    def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], info: StepInfo) -> Update:
         filters = weight.shape[-1]
         velocity = self.momentum * slots[0] + gradient
         direction = orthogonalised(ops.reshape(gradient + self.momentum * velocity, (-1, filters)))
         # Bounds on the norm take the place of weight decay. They include the norm that the kernel came with, so
         # only steps change it, and that of unit filters, which a layer with no norm after it may need to grow to.
         unit_norm, norm = math.sqrt(filters), _norm(weight)
-        lowest, highest = ops.minimum(course.start_norm, unit_norm), ops.maximum(course.start_norm, unit_norm)
+        lowest, highest = ops.minimum(info.start_norm, unit_norm), ops.maximum(info.start_norm, unit_norm)
         held_norm = ops.minimum(ops.maximum(norm, lowest), highest)
         # A step in proportion to the kernel keeps the rate's meaning the same in every layer.
-        rate = self.rate * course.factor * ops.maximum(held_norm / unit_norm, MUON_LEAST_STEP)
+        rate = self.rate * info.factor * ops.maximum(held_norm / unit_norm, MUON_LEAST_STEP)
         return weight * (held_norm / norm) - rate * ops.reshape(direction, weight.shape), [velocity]
 
 

@@ -19,7 +19,7 @@ SHARPNESS = 8.0  # turns cosines into logits
 MOST_FEATURES = 2_048  # a longer description is projected to this length, which keeps its cosines
 
 
-def lessons(teacher: Run, model: keras.Model, student: Plan, split: Split, progress: Progress) -> list[Array]:
+def teacher_targets(teacher: Run, model: keras.Model, student: Plan, split: Split, progress: Progress) -> list[Array]:
     """For each training image, the teacher's outputs and its centred features at unit length."""
     images = fitted_for(teacher.decoder, split, Decoder.of(student.config).settled(), progress)
     output_layer = keras.Model(features_of(model, make_plan(teacher.config)), model.output)
@@ -35,14 +35,14 @@ def lessons(teacher: Run, model: keras.Model, student: Plan, split: Split, progr
     return [outputs, unit(features - features.mean(axis=0))]
 
 
-def likeness_loss(features: Tensor, teacher_features: Tensor) -> Tensor:
+def similarity_loss(features: Tensor, teacher_features: Tensor) -> Tensor:
     """Each image should find the same others of its batch alike as the teacher does. It needs no extra weights."""
     itself = np.eye(features.shape[0], dtype=np.float32) * np.float32(1e4)
 
-    def likeness(rows: Tensor) -> Tensor:
+    def similarity(rows: Tensor) -> Tensor:
         rows = rows * ops.rsqrt(ops.sum(rows * rows, axis=1, keepdims=True) + 1e-6)
         return ops.log_softmax(SHARPNESS * rows @ ops.transpose(rows) - itself)
 
-    wanted = likeness(teacher_features)
-    found = likeness(features - ops.mean(features, axis=0))
+    wanted = similarity(teacher_features)
+    found = similarity(features - ops.mean(features, axis=0))
     return ops.mean(ops.sum(ops.exp(wanted) * (wanted - found), axis=1))

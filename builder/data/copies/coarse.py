@@ -16,8 +16,8 @@ COARSE_FREQUENCIES = 12  # along each side; all others are fine detail
 
 
 def coarse_copies(thumbnails: Images, index: Index) -> Pairs:
-    others, likeness = index.nearest
-    mismatch, third_mismatch = 1 - likeness[:, 0], 1 - likeness[:, 2]
+    others, similarity = index.nearest
+    mismatch, third_mismatch = 1 - similarity[:, 0], 1 - similarity[:, 2]
     stands_out = (mismatch < MOST_MISMATCH) & (NEIGHBOUR_RATIO * mismatch < third_mismatch)
     pairs = Pairs(index.rows, index.rows[others[:, 0]], np.zeros(len(others), bool)).chosen(stands_out)
     first, second = _sharpness(thumbnails[pairs.first]), _sharpness(thumbnails[pairs.second])

@@ -49,27 +49,27 @@ class Index:
     def suspects(self) -> Pairs:
         """The likeliest first."""
         mirror = np.tile((-1) ** np.arange(OUTLINE_FREQUENCIES), OUTLINE_FREQUENCIES).astype(np.float32)
-        count, codes, likenesses = len(self.outlines), [], []
+        count, codes, similarities = len(self.outlines), [], []
         searches = [
             (self.nearest, False),
             (self._neighbours(self.outlines * mirror), True),
             (self._neighbours(self.zoomed), False),
             (self._neighbours(self.zoomed * mirror), True),
         ]
-        for (others, likeness), is_mirrored in searches:
+        for (others, similarity), is_mirrored in searches:
             own = np.arange(count)[:, None]
-            wanted = likeness > LEAST_OUTLINE_MATCH
+            wanted = similarity > LEAST_OUTLINE_MATCH
             code = (np.minimum(own, others) * count + np.maximum(own, others)) * 2 + is_mirrored  # one number a pair
             codes.append(code[wanted])
-            likenesses.append(likeness[wanted])
-        ranked = np.concatenate(codes)[np.argsort(-np.concatenate(likenesses), kind="stable")]
+            similarities.append(similarity[wanted])
+        ranked = np.concatenate(codes)[np.argsort(-np.concatenate(similarities), kind="stable")]
         ranked = ranked[np.sort(np.unique(ranked, return_index=True)[1])]
         return Pairs(self.rows[ranked // 2 // count], self.rows[ranked // 2 % count], ranked % 2 == 1)
 
     def _neighbours(self, queries: Array) -> tuple[Rows, Array]:
         """For each picture, the few others that are nearest to this view of it, and how near they are."""
         cells = self._nearest_cells(queries, CELLS_SEARCHED)
-        others, likeness = np.zeros((cells.size, SUSPECTS), np.intp), np.zeros((cells.size, SUSPECTS), np.float32)
+        others, similarity = np.zeros((cells.size, SUSPECTS), np.intp), np.zeros((cells.size, SUSPECTS), np.float32)
         for members, places in zip(self.members, _by_value(cells.flatten(), len(self.members)), strict=True):
             for start in range(0, len(places) if len(members) else 0, CHUNK):
                 part = places[start : start + CHUNK]
@@ -78,10 +78,10 @@ class Index:
                 own = np.searchsorted(members, askers).clip(max=len(members) - 1)
                 is_member = members[own] == askers
                 scores[is_member, own[is_member]] = 0
-                best, likeness[part] = _best(scores, SUSPECTS)
+                best, similarity[part] = _best(scores, SUSPECTS)
                 others[part] = members[best]
-        best, likeness = _best(likeness.reshape(len(queries), -1), SUSPECTS)
-        return np.take_along_axis(others.reshape(len(queries), -1), best, axis=1), likeness
+        best, similarity = _best(similarity.reshape(len(queries), -1), SUSPECTS)
+        return np.take_along_axis(others.reshape(len(queries), -1), best, axis=1), similarity
 
     def crowd(self, rows: Rows) -> Array:
         """How well each of these pictures matches a mere look-alike."""
@@ -89,8 +89,8 @@ class Index:
 
     def nearest_matches(self, row: int, others: Rows) -> Array:
         """How well a picture matches those of the others whose outlines are nearest to its own."""
-        likeness = self.outlines[self._positions(others)] @ self.outlines[self._positions(row)]
-        nearest = others[np.argsort(-likeness, kind="stable")[:CROWD_RANK]]
+        similarity = self.outlines[self._positions(others)] @ self.outlines[self._positions(row)]
+        nearest = others[np.argsort(-similarity, kind="stable")[:CROWD_RANK]]
         return matches(self.thumbnails, Pairs(np.full(len(nearest), row), nearest, np.zeros(len(nearest), bool)))
 
     def _positions(self, rows: Rows | int) -> Rows:
@@ -105,8 +105,8 @@ class Index:
                 members = np.arange(len(self.outlines))
             rank = min(self.crowd_rank, len(members) - 1)
             for part in np.array_split(places, len(places) // CHUNK + 1):
-                likeness = self.outlines[askers[part]] @ self.outlines[members].T
-                found[part] = members[np.argpartition(-likeness, rank, axis=1)[:, rank]]
+                similarity = self.outlines[askers[part]] @ self.outlines[members].T
+                found[part] = members[np.argpartition(-similarity, rank, axis=1)[:, rank]]
         return self.rows[found]
 
 

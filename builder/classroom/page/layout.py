@@ -4,12 +4,12 @@ from pathlib import Path
 
 from nicegui import ui
 
-from builder.exploring.document import Document
-from builder.exploring.editor import Editor
-from builder.exploring.network_tab import NetworkTab
-from builder.exploring.picture_tab import PictureTab
-from builder.exploring.practice_tab import PracticeTab
-from builder.exploring.window_tabs import ActivationsTab, WindowTab
+from builder.classroom.page.document import Document
+from builder.classroom.page.editor import Editor
+from builder.classroom.page.network_tab import NetworkTab
+from builder.classroom.page.picture_tab import PictureTab
+from builder.classroom.page.practice_tab import PracticeTab
+from builder.classroom.page.window_tabs import ActivationsTab, WindowTab
 from builder.plan import Plan
 from builder.runs.run import Run
 

@@ -1,11 +1,11 @@
 """A layer's receptive field, traced back through the layers before it."""
 
 from collections.abc import Callable
-from graphlib import TopologicalSorter
 from itertools import groupby
 from typing import NamedTuple
 
 from builder.plan.graph import Node
+from builder.plan.outline import latest_first
 from builder.plan.reach import Span
 
 MOST_PLANES = 6
@@ -33,36 +33,12 @@ def cone(chosen: Node) -> list[Plane]:
     return planes
 
 
-def why_past_the_image(chosen: Node) -> str:
-    """The reason for a field that is larger than the image. For any other, nothing."""
-    earlier = _latest_first(chosen)
-    image = earlier[-1]
-    if all(field <= side for field, side in zip(chosen.account.receptive_field, image.output[:2], strict=True)):
-        return ""
-    gates = [node for node in earlier if node.type == "multiply" and len(node.output) == 3]
-    if any(factor.output[:-1] in ((), (1, 1)) for gate in gates for factor in gate.inputs):
-        return "more than the image, as each squeeze-and-excitation averages the whole map and adds its width again"
-    return "more than the image, as padding counts"
-
-
-def _latest_first(chosen: Node) -> list[Node]:
-    """The layer and all that it depends on, each before its inputs."""
-    inputs: dict[Node, tuple[Node, ...]] = {}
-    waiting = [chosen]
-    while waiting:
-        node = waiting.pop()
-        if node not in inputs:
-            inputs[node] = node.inputs
-            waiting += node.inputs
-    return list(TopologicalSorter(inputs).static_order())[::-1]
-
-
 def _seen_by(chosen: Node, axis: int) -> dict[Node, Span]:
     """The part of each earlier layer that one value depends on: the value that sees farthest."""
     lengths = [span.length for span in chosen.account.reach[axis].pattern]
     farthest = lengths.index(max(lengths))
     seen = {chosen: Span(farthest, farthest)}
-    for node in _latest_first(chosen):
+    for node in latest_first(chosen):
         read = node.account.readings[axis].inputs_of(seen[node])
         for source in node.inputs:
             seen[source] = Span.around([read, seen.get(source, read)])

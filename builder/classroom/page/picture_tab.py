@@ -11,9 +11,9 @@ from nicegui import events, ui
 from nicegui.elements.upload_files import FileUpload
 
 from builder import inference, show
+from builder.classroom.page.guard import LARGEST_REQUEST
+from builder.classroom.page.widgets import markup, rendered
 from builder.errors import BuilderError
-from builder.exploring.guard import LARGEST_REQUEST
-from builder.exploring.widgets import markup, rendered
 from builder.plan import make_plan
 from builder.report import figures
 from builder.report.predictions import answer_first, cells

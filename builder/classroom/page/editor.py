@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from nicegui import ui
 
+from builder.classroom.page.document import Document, Problem
+from builder.classroom.page.widgets import browser_button, button, in_browser
 from builder.errors import InputError
-from builder.exploring.document import Document, Problem
-from builder.exploring.widgets import browser_button, button, in_browser
 from builder.plan import Plan
 from builder.report.text import printable
 

@@ -6,11 +6,11 @@ from functools import partial
 
 from nicegui import ui
 
-from builder.exploring.widgets import button, in_browser
+from builder.classroom.marking import Quantity, marked, random_network
+from builder.classroom.page.widgets import button, in_browser
+from builder.classroom.questions import Question, Quiz, input_text, quiz
+from builder.classroom.sheet import sheet_html
 from builder.plan import Node, Plan, plan_written
-from builder.plan.practice import Quantity, marked, random_network
-from builder.plan.questions import Question, Quiz, input_text, quiz
-from builder.report.sheet import sheet_html
 from builder.spec.loading import Written
 
 QUANTITIES: dict[Quantity, str] = {"shape": "Output shape", "params": "Parameters"}

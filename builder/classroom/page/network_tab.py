@@ -5,16 +5,16 @@ from typing import Any
 from markupsafe import Markup
 from nicegui import ui
 
+from builder.classroom.figures import cone_canvas
+from builder.classroom.page.widgets import button, markup, rendered
+from builder.classroom.symbols import in_symbols, legend
 from builder.errors import InputError
-from builder.exploring.widgets import button, markup, rendered
 from builder.plan import Node, Plan, load_plan
 from builder.plan.graph import shape_text
 from builder.plan.outline import folds
-from builder.plan.symbols import in_symbols, legend
 from builder.report import summary
 from builder.report.comparison import compare
 from builder.report.figures.architecture import Scale, architecture_canvas
-from builder.report.figures.lessons import cone_canvas
 from builder.report.tables import comparison_tables
 from builder.spec.overrides import Catalogue
 

@@ -2,10 +2,10 @@
 
 from nicegui import ui
 
-from builder.exploring.widgets import button, markup, rendered, slider
-from builder.plan.activations import CURVES
-from builder.plan.sliding import RANGES, Sliding, Worked, worked_out
-from builder.report.figures.lessons import CURVE_RANGE, curve_canvas, sliding_canvas
+from builder.classroom.activations import CURVES
+from builder.classroom.figures import CURVE_RANGE, curve_canvas, sliding_canvas
+from builder.classroom.page.widgets import button, markup, rendered, slider
+from builder.classroom.sliding import RANGES, Sliding, Worked, worked_out
 
 STEP_SECONDS = 0.9
 TYPES = {"convolution": "Convolution", "max": "Max pool", "avg": "Average pool"}

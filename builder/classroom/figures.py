@@ -4,11 +4,12 @@ import math
 import textwrap
 from itertools import pairwise, product
 
+from builder.classroom.activations import CURVES
+from builder.classroom.cone import Plane, cone
+from builder.classroom.sliding import Worked, number_text
 from builder.plan import Node
-from builder.plan.activations import CURVES
-from builder.plan.cone import Plane, cone, why_past_the_image
 from builder.plan.graph import field_text, shape_text
-from builder.plan.sliding import Worked, number_text
+from builder.plan.outline import why_past_the_image
 from builder.report.figures import INK, MUTED, RULE, label
 from builder.report.figures.canvas import Canvas, Point, box
 

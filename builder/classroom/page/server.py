@@ -13,10 +13,10 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from nicegui import ui
 
+from builder.classroom.page.document import Document
+from builder.classroom.page.guard import Guard
+from builder.classroom.page.layout import STATIC, Page
 from builder.errors import InputError
-from builder.exploring.document import Document
-from builder.exploring.guard import Guard
-from builder.exploring.page import STATIC, Page
 from builder.runs.run import Run
 from builder.spec.overrides import Catalogue
 from builder.support.wording import argument

@@ -29,7 +29,7 @@ def markup() -> ui.html:
 
 
 def rendered(macro: str, *arguments: Any) -> str:
-    return str(getattr(template("parts.html", "builder.exploring").module, macro)(*arguments))
+    return str(getattr(template("parts.html", "builder.classroom.page").module, macro)(*arguments))
 
 
 def slider(

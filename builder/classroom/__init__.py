@@ -1,0 +1,1 @@
+"""For teaching: practice questions, small worked examples, their pictures, and the live page."""

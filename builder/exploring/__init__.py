@@ -1,1 +1,0 @@
-"""The live page. Its numbers all come from `builder.plan`, and its pictures from `builder.report`."""
