@@ -23,11 +23,12 @@ def ours(job: Job) -> Iterator[int]:
     start_keras(verbose=False)
     from builder.training.devices import choose_device
     from builder.training.trainer import Trainer
+    from builder.training.weight_sources import weight_source
 
     plan, dataset, batch_size = job.prepared()
     length = run_length(plan.config.train, len(dataset.train))
     trainer = Trainer(plan, dataset, dataset.train.measure(), length, choose_device(plan))
-    trainer.start_weights()
+    trainer.start_weights(weight_source(plan.config))
     state = trainer.engine.first_state()
     while job.forward_batch:
         yield len(trainer.engine.logits(state, dataset.train.sample(batch_size), batch_size))

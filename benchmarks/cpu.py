@@ -22,7 +22,6 @@ from builder.support.hardware import processor_flags, processor_name
 
 PARTS = ("commands", "throughput", "small", "medium", "precision")
 ROUNDS, TURN_SECONDS = 7, 0.7
-RELEASE = "e12b896"  # 0.1.0
 SEEDS = {"small": 3, "medium": 1}
 SWEEPS = {
     "10,000 different networks": """
@@ -46,28 +45,18 @@ random:
 }
 
 
-def python(*arguments: object, folder: Path | None = None) -> str:
+def python(*arguments: object) -> str:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True, cwd=folder).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def process_seconds(*arguments: object, repeats: int, folder: Path | None = None) -> float:
+def process_seconds(*arguments: object, repeats: int) -> float:
     times = []
     for _ in range(repeats):
         started = time.perf_counter()
-        python("-m", "builder", *arguments, folder=folder)
+        python("-m", "builder", *arguments)
         times.append(time.perf_counter() - started)
     return median(times)
-
-
-def release_checkout(scratch: Path) -> Path:
-    """Run from this folder, `python -m builder` is the release."""
-    folder = scratch / "release"
-    if not folder.exists():
-        folder.mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
 
 
 def commands(scratch: Path) -> None:
@@ -77,9 +66,7 @@ def commands(scratch: Path) -> None:
     ]
     photo = scratch / "photo.jpg"
     Image.effect_mandelbrot((1600, 1200), (-2, -1, 1, 1), 50).convert("RGB").save(photo)
-    for title, folder in (("", None), (", release 0.1.0", release_checkout(scratch))):
-        seconds = process_seconds("predict", "small", photo, repeats=3, folder=folder)
-        rows.append([f"predict small photo.jpg{title}", f"{seconds:.2f}"])
+    rows.append(["predict small photo.jpg", f"{process_seconds('predict', 'small', photo, repeats=3):.2f}"])
     for count in (1_000, 10_000):
         path = scratch / "deep.yaml"
         path.write_text("input: [32, 32, 3]\nlayers:\n" + "  - conv: {filters: 16}\n" * count)
@@ -110,10 +97,10 @@ def throughput() -> None:
     print(table(["Job", "Way", "Images/s", "Ours ÷ it", "Peak memory"], rows, left=2), end="\n\n", flush=True)
 
 
-def train(model: str, out: Path, *settings: str, folder: Path | None = None) -> dict[str, Any]:
+def train(model: str, out: Path, *settings: str) -> dict[str, Any]:
     options = [part for setting in settings for part in ("--set", setting)]
     command = [sys.executable, "-m", "builder", "train", model, "--json", "--out", str(out), *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -134,13 +121,7 @@ def report(title: str, runs: list[dict[str, Any]]) -> float:
 
 
 def time_to_accuracy(model: str, scratch: Path) -> None:
-    """The release trains after our first seed, so that both meet the machine in much the same state."""
-    runs = [train(model, scratch)]
-    release = release_checkout(scratch)
-    earlier = train(model, release, folder=release)
-    runs += [train(model, scratch, f"train.seed={seed}") for seed in range(1, SEEDS[model])]
-    ratio = report(model, runs) / report(f"{model}, release 0.1.0", [earlier])
-    print(f"{model}: {ratio:.2f} of the release's time\n", flush=True)
+    report(model, [train(model, scratch, f"train.seed={seed}") for seed in range(SEEDS[model])])
 
 
 def in_float32(scratch: Path) -> None:

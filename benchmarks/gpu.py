@@ -15,8 +15,8 @@ import numpy as np
 import zoo
 from benchmarks.cpu import train
 from builder.data import load_dataset
+from builder.models import Run
 from builder.report.text import table
-from builder.runs.run import Run
 from builder.startup import start_keras
 
 LEAST_AGREEMENT = 0.99  # a GPU rounds differently, which may tip a close call

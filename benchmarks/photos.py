@@ -17,7 +17,7 @@ from builder.data import load_dataset
 from builder.data.conditions import AS_THEY_ARE, under_conditions
 from builder.data.refitting import without_antialiasing
 from builder.export.formats import open_export
-from builder.runs.run import TEST_RESULTS
+from builder.runs.folder import TEST_RESULTS
 from builder.support.files import bytes_text
 
 PARTS = ("peer", "photos-quick", "photos", "photos-mobile", "audit", "unfamiliar")
@@ -33,7 +33,7 @@ def peer(folder: Path, python: str) -> None:
 def recipe(name: str, folder: Path, out: Path, settings: list[str]) -> builder.Run:
     started = time.time()
     result = train(name, out, f"data.source={folder}", *settings)
-    run, seconds = builder.open(result["run"]), time.time() - started
+    run, seconds = builder.Run.open(result["run"]), time.time() - started
     until_scored = (run.folder / TEST_RESULTS).stat().st_mtime - started
     print(
         f"{name}: validation {result['validation']['accuracy']:.2%}, test {result['test']['accuracy']:.2%}, "

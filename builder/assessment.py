@@ -12,10 +12,10 @@ from builder.data.dataset import Array
 from builder.data.refitting import fitted_for
 from builder.plan import make_plan
 from builder.report.significance import parent_sentence
+from builder.runs.folder import RunFolder
 from builder.runs.integrity import record_checksums
 from builder.runs.predictor import Answers, Predictor, some_answers
 from builder.runs.record import Conditions
-from builder.runs.run import Run
 from builder.support.findings import Finding, some
 from builder.support.progress import Progress
 from builder.tasks.decisions import are_equal
@@ -23,7 +23,7 @@ from builder.tasks.rules import NEVER, Rule
 from builder.tasks.thresholds import confidence_for, floor_for, unit
 from builder.trained import quick_predictor
 from builder.training.features import Extractor
-from builder.training.parents import has_same_classes
+from builder.training.weight_sources import has_same_classes
 
 CONDITION_IMAGES = 64, 1_000  # the least and the most; between them, as many as these take:
 CONDITION_MACS = 2 * 10**11
@@ -32,7 +32,7 @@ MOST_IMAGES_FOR_REFERENCES = 10_000
 ROUNDING = 1e-5  # of float32, after a whole network
 
 
-def assess(run: Run, model: keras.Model, dataset: Dataset, progress: Progress) -> None:
+def assess(run: RunFolder, model: keras.Model, dataset: Dataset, progress: Progress) -> None:
     """Fills in the record from the model that is saved, and not from the one that was trained."""
     record, test = run.record, dataset.test
     record.findings = [finding for finding in record.findings if finding.kind != "decision"]
@@ -62,7 +62,7 @@ def assess(run: Run, model: keras.Model, dataset: Dataset, progress: Progress) -
     record.conditions = _conditions(run, predictor, test, answers, progress)
 
 
-def compare_with_parent(run: Run, parent: Run, test: Split, progress: Progress) -> None:
+def compare_with_parent(run: RunFolder, parent: RunFolder, test: Split, progress: Progress) -> None:
     """On the new test images, none of which the parent has learned from. Each answers by its own rule."""
     if not has_same_classes(parent, run.config, run.classes):
         return
@@ -74,7 +74,7 @@ def compare_with_parent(run: Run, parent: Run, test: Split, progress: Progress) 
     run.record.findings.append(Finding(kind="parent", message=sentence))
 
 
-def _references(run: Run, model: keras.Model, train: Split, progress: Progress) -> Array:
+def _references(run: RunFolder, model: keras.Model, train: Split, progress: Progress) -> Array:
     """The centres of clusters stand for the training images, so that an export stays small and holds none of them."""
     from sklearn.cluster import KMeans
 
@@ -83,7 +83,7 @@ def _references(run: Run, model: keras.Model, train: Split, progress: Progress) 
     return unit(KMeans(count, random_state=0).fit(features).cluster_centers_).astype(np.float32)
 
 
-def _rule(run: Run, outputs: Array, targets: Array, distances: Array | None) -> Rule:
+def _rule(run: RunFolder, outputs: Array, targets: Array, distances: Array | None) -> Rule:
     decision, task, rule = run.config.decision, run.task, Rule()
     problems = []
     if decision.accuracy:
@@ -119,7 +119,7 @@ def _with_margins(rule: Rule) -> Rule:
     return rule
 
 
-def _conditions(run: Run, predictor: Predictor, test: Split, answers: Answers, progress: Progress) -> Conditions:
+def _conditions(run: RunFolder, predictor: Predictor, test: Split, answers: Answers, progress: Progress) -> Conditions:
     assert run.record.test
     count = int(np.clip(CONDITION_MACS // max(1, make_plan(run.config).macs), *CONDITION_IMAGES))
     sample, name = test.sample(count), run.record.test.main[0]

@@ -14,13 +14,13 @@ from builder.data import Split, load_dataset
 from builder.data.dataset import Images
 from builder.data.images import Decoder, UnreadableError
 from builder.errors import InputError, suggest
+from builder.models import Model, Run
 from builder.plan import Node, Plan, make_plan
 from builder.plan.graph import shape_text
 from builder.plan.outline import segments
 from builder.report.figures import Arguments, pictures, require_picture_name, save_animation
 from builder.report.figures.architecture import architecture_figure as architecture
 from builder.runs.images import dataset_of, images_to_score, source_to_score
-from builder.runs.run import Run
 from builder.spec.layers import BaseConv
 from builder.startup import import_keras, library_call
 from builder.support.progress import SILENT, Progress
@@ -124,7 +124,7 @@ def data(plan: Plan, progress: Progress = SILENT) -> Figure:
     from keras import ops
 
     from builder.data.augment import POSITION, augmented, draw_epoch, mixed
-    from builder.training.starting import normalization
+    from builder.training.weight_sources import normalization
 
     config, augment = plan.config, plan.config.data.augment
     dataset = load_dataset(config, progress)
@@ -139,23 +139,23 @@ def data(plan: Plan, progress: Progress = SILENT) -> Figure:
     return pictures.batch_figure(batch.images(), ops.convert_to_numpy(changed), labels, f"With augmentation: {title}")
 
 
-def channels(model: Plan | Run, picture: ImageChoice = 0, progress: Progress = SILENT) -> Figure:
-    if isinstance(model, Run):
-        normalize = model.record.data.normalize
+def channels(model: Plan | Model, picture: ImageChoice = 0, progress: Progress = SILENT) -> Figure:
+    if isinstance(model, Model):
+        normalize = model.normalize
     else:
-        from builder.training.starting import normalization
+        from builder.training.weight_sources import normalization
 
         normalize = normalization(model.config, load_dataset(model.config, progress))
     return pictures.channels_figure(_image(model, picture, progress), normalize)
 
 
 @_quiet
-def filters(run: Run) -> Figure:
+def filters(run: Model) -> Figure:
     from builder.trained import trained_model
 
     first = next((node for node in make_plan(run.config).layers if isinstance(node.operation, BaseConv)), None)
     if first is None:
-        raise InputError(f"{run.folder}: has no convolution, so no filters to show")
+        raise InputError(f"{run.location}: has no convolution, so no filters to show")
     kernel = np.array(trained_model(run).get_layer(first.name).kernel.numpy())
     if first.type == "depthwise":
         kernel = kernel.reshape(*kernel.shape[:2], 1, -1)
@@ -168,7 +168,7 @@ def filters(run: Run) -> Figure:
 
 
 @_quiet
-def activations(run: Run, picture: ImageChoice = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
+def activations(run: Model, picture: ImageChoice = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
     from builder.model.inside import feature_maps
     from builder.trained import trained_model
 
@@ -189,7 +189,7 @@ def activations(run: Run, picture: ImageChoice = 0, layer: str | None = None, pr
 
 
 @_quiet
-def saliency(run: Run, picture: ImageChoice = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
+def saliency(run: Model, picture: ImageChoice = 0, layer: str | None = None, progress: Progress = SILENT) -> Figure:
     from builder.model.inside import grad_cam
     from builder.trained import keras_predictor, trained_model
     from builder.training.devices import backend
@@ -203,9 +203,11 @@ def saliency(run: Run, picture: ImageChoice = 0, layer: str | None = None, progr
 
 
 @_quiet
-def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
+def mistakes(run: Model, progress: Progress = SILENT) -> Figure:
     from builder.trained import quick_predictor
 
+    if not isinstance(run, Run):
+        raise InputError(f"{run.location}: has no test images of its own to show mistakes on")
     predictor, classes = quick_predictor(run), run.classes
     split = images_to_score(run, run.given_data or source_to_score(run, run.config, progress), progress).split
     decisions = predictor.decisions(predictor.answers(split, progress))
@@ -227,10 +229,10 @@ def mistakes(run: Run, progress: Progress = SILENT) -> Figure:
     return pictures.mistakes_figure(split.images(worst), lines, f"{title} on {len(targets):,} test images")
 
 
-def _chosen(nodes: list[Node], name: str | None, run: Run) -> Node:
+def _chosen(nodes: list[Node], name: str | None, run: Model) -> Node:
     """The named one, or else the last."""
     if not nodes:
-        raise InputError(f"{run.folder}: has no feature maps to show")
+        raise InputError(f"{run.location}: has no feature maps to show")
     by_name = {node.name: node for node in nodes}
     if name and name.lower() not in by_name:
         raise InputError(
@@ -239,15 +241,15 @@ def _chosen(nodes: list[Node], name: str | None, run: Run) -> Node:
     return by_name[name.lower()] if name else nodes[-1]
 
 
-def _image(model: Plan | Run, picture: ImageChoice, progress: Progress) -> Images:
-    config, given = model.config, model.given_data if isinstance(model, Run) else None
+def _image(model: Plan | Model, picture: ImageChoice, progress: Progress) -> Images:
+    config, given = model.config, model.given_data if isinstance(model, Model) else None
     if isinstance(picture, int):
         dataset = given or (dataset_of(model, config, progress) if isinstance(model, Run) else None)
         test = (dataset or load_dataset(config, progress)).test
         if not 0 <= picture < len(test):
             raise InputError(f"there are {len(test):,} test images, numbered from 0, so none is number {picture}")
         return test.images(slice(picture, picture + 1))[0]  # type: ignore[no-any-return]
-    decoder = model.decoder if isinstance(model, Run) else Decoder.of(config).settled()
+    decoder = model.decoder if isinstance(model, Model) else Decoder.of(config).settled()
     try:
         return decoder.from_file(picture).pixels
     except UnreadableError as error:

@@ -13,7 +13,7 @@ import numpy as np
 
 import zoo
 from builder.export.formats import open_export
-from builder.runs.run import Run
+from builder.models import Run
 from builder.trained import trained_model
 from builder.workflow import resume, train
 

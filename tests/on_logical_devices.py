@@ -23,7 +23,7 @@ else:
 
 import zoo
 from builder.data import dataset_for
-from builder.runs.run import Run
+from builder.models import Run
 from builder.trained import trained_model
 from builder.training.schedules import run_length
 from builder.training.trainer import Trainer

@@ -10,9 +10,9 @@ from conftest import python
 from playwright.sync_api import sync_playwright
 from scipy import stats
 
+from builder.models import Run
 from builder.report.comparison import compare
 from builder.report.figures.charts import pareto_front
-from builder.runs.run import Run
 from builder.spec import load_config
 
 HOSTILE = "=1+1 $x^$ [red] &lt;b&gt; _a_"

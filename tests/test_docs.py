@@ -15,9 +15,11 @@ from conftest import write, write_digit_folder
 from PIL import Image
 
 import zoo
+from builder.api.designing import locate
+from builder.api.studies import space
 from builder.data import load_dataset
 from builder.export import export
-from builder.runs.run import Run
+from builder.models import Run
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -118,12 +120,12 @@ def test_the_examples_of_the_config_page_are_valid():
 
 def test_the_search_in_the_manual_is_valid():
     text = next(text for language, text in blocks(DOCS / "search.md") if language == "yaml")
-    assert len(zoo.space(write(text, "study.yaml")).searched) == 2
+    assert len(space(write(text, "study.yaml")).searched) == 2
 
 
 def test_the_sweep_in_the_manual_is_valid():
     text = next(text for language, text in blocks(DOCS / "sweeps.md") if language == "yaml")
-    shutil.copy(zoo.locate("classroom"), "mine.yaml")
+    shutil.copy(locate("classroom"), "mine.yaml")
     assert len(zoo.study(write(text, "study.yaml")).variants) == 2 * 2 * 10
 
 

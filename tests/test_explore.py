@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
-import zoo
+from builder.catalogue import known_names
 from builder.classroom.page.document import Document
 from builder.errors import InputError
 
@@ -148,7 +148,7 @@ def test_only_the_printed_address_is_answered():
 def test_the_editor_reads_only_the_configs_own_files_and_the_zoo():
     write(CONFIG, "parent.yaml")
     write("secret: 1234", "other.yaml")
-    document = Document(write("extends: parent.yaml"), zoo.known_names(), is_writable=True)
+    document = Document(write("extends: parent.yaml"), known_names(), is_writable=True)
     assert [document.calculated(f"extends: {name}")[0].params for name in ("parent.yaml", "lenet5")] == [608, 61_706]
     document.save("extends: other.yaml")
     plan, (problem,) = document.calculated("extends: other.yaml")
@@ -164,9 +164,9 @@ def test_the_editor_reads_only_the_configs_own_files_and_the_zoo():
 def test_saving_keeps_line_endings_and_links_and_spares_the_zoo():
     Path("real.yaml").write_bytes(b"\xef\xbb\xbf" + CONFIG.replace("\n", "\r\n").encode())
     Path("link.yaml").symlink_to("real.yaml")
-    document = Document(Path("link.yaml"), zoo.known_names(), is_writable=True)
+    document = Document(Path("link.yaml"), known_names(), is_writable=True)
     assert document.saved_text == CONFIG
     document.save("a\nb\n")
     assert (Path("link.yaml").is_symlink(), Path("real.yaml").read_bytes()) == (True, b"a\r\nb\r\n")
     with pytest.raises(InputError, match="download a copy"):
-        Document(Path("real.yaml"), zoo.known_names(), is_writable=False).save("")
+        Document(Path("real.yaml"), known_names(), is_writable=False).save("")

@@ -17,7 +17,7 @@ from builder.export.card import Card
 from builder.export.formats import FORMATS, implementation, open_export
 from builder.export.serving import Served
 from builder.model.network import build_model
-from builder.runs.run import Run
+from builder.models import Run
 from builder.spec.layers import KINDS
 from builder.spec.recipe import Normalize
 from builder.workflow import train

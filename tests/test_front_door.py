@@ -145,7 +145,7 @@ def test_errors_speak_of_arguments_and_not_of_flags():
     for message, call in calls.items():
         with pytest.raises(builder.InputError, match=re.escape(message)):
             call()
-    with pytest.raises(TypeError, match="there is no argument 'epochs'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'epochs'"):
         builder.train("digits", epochs=3)
 
 

@@ -1,7 +1,7 @@
 """What a GPU's size, age and kernels ask of training, as far as a CPU can show it."""
 
-import json
 import os
+import pickle
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -212,7 +212,7 @@ def test_a_sweeps_worker_waits_on_a_pipe_of_its_own_and_not_on_standard_input():
 import os, stat
 from builder.sweep.process import _Pipes
 
-_Pipes().send(is_pipe=stat.S_ISFIFO(os.fstat(0).st_mode))
+_Pipes().send({"is_pipe": stat.S_ISFIFO(os.fstat(0).st_mode)})
 """
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
-        assert json.loads(worker.stdout.readline()) == {"is_pipe": False}
+        assert pickle.load(worker.stdout) == {"is_pipe": False}

@@ -103,12 +103,14 @@ def test_every_class_has_a_name_of_its_own():
 
 def test_what_cannot_be_done_with_a_name_says_so(cli):
     for arguments, cause in [
-        (["evaluate", "resnet18"], "no labelled images"),
-        (["export", "resnet18"], "no images to verify"),
+        (["audit", "resnet18"], "no training images"),
         (["predict", "convnext-tiny", "photo.jpg"], "no names for their 21,841 classes"),
     ]:
         result = cli(*arguments)
         assert (result.status, cause in result.err, "Fine-tune it" in result.err) == (2, True, True)
+    for arguments in (["evaluate", "resnet18"], ["export", "resnet18", "--format", "litert-int8"]):
+        result = cli(*arguments)
+        assert (result.status, "name some with --data" in result.err) == (2, True)
     assert not list(Path().iterdir())
     compared = builder.compare("resnet18", builder.open("mobilenet-v2")).data()["models"]
     assert [model["params"] for model in compared] == [11_699_112, 3_538_984]

@@ -17,8 +17,8 @@ from builder.errors import InputError
 from builder.importing import imported
 from builder.importing.weights import copy_all, load_starting_weights
 from builder.model.network import build_model
-from builder.runs.run import Run
-from builder.training.starting import normalization
+from builder.models import Run
+from builder.training.weight_sources import normalization
 
 KERAS_2 = Path(__file__).parent / "keras2"
 
@@ -222,7 +222,7 @@ def test_fine_tuning_scales_once_and_resumes_without_the_file(saved, cli):
 def test_hidden_layers_keep_their_weights_and_another_body_is_refused(saved):
     plan = builder.load("mine.keras", {"train.start_from": "mine.keras"})
     model = build_model(plan)
-    load_starting_weights(model, plan)
+    load_starting_weights(model, plan, Path("mine.keras"))
     np.testing.assert_array_equal(model.get_layer("dense1").kernel, saved.get_layer("hidden").kernel)
     other = write("input: [8, 8, 1]\nlayers: [conv: 4]\nhead: {}")
     with pytest.raises(InputError, match="differ from these at conv1"):
@@ -235,7 +235,7 @@ def test_weights_that_take_blue_first_are_turned_to_take_red_first():
     theirs.save("vgg.keras")
     plan = builder.load("vgg.keras", {"train.start_from": "vgg.keras"})
     ours = build_model(plan, normalization(plan.config, None))
-    load_starting_weights(ours, plan)
+    load_starting_weights(ours, plan, Path("vgg.keras"))
     pixels = np.random.default_rng(0).uniform(0, 255, (2, 4, 4, 3)).astype("float32")
     np.testing.assert_allclose(
         ours(pixels), theirs(keras.applications.vgg16.preprocess_input(pixels.copy())), atol=1e-3

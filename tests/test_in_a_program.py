@@ -16,7 +16,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import builder
-from builder.runs.run import Run
+from builder.models import Run
 
 DIGITS = load_digits()
 PIXELS = np.round(DIGITS.images * 255 / 16).astype(np.uint8)

@@ -15,6 +15,7 @@ from PIL import Image
 
 from builder.data.sources.layouts import list_source
 from builder.errors import InputError
+from builder.runs.migrations import first_reading
 from builder.support import limits
 
 pytestmark = pytest.mark.quick
@@ -460,10 +461,10 @@ def test_a_damaged_file_is_named(name, text):
 def test_a_stored_run_keeps_its_reading():
     lay("{c}/{s}/{n}.png", "train", "val")
     draw("cat/masks/0.png")
-    listing = listed("", "data.rules=1")
+    listing = first_reading.listing(plan_of(TINY, "data.source=data/").config)
     assert listing.parts == ["train"] * 9
     sheet("a.csv", "file,label,is_valid,patient_id", "{n}.png,'-{c},{dog},{pair}")
-    listing = listed("a.csv", "data.rules=1")
+    listing = first_reading.listing(plan_of(TINY, "data.source=data/a.csv").config)
     assert (listing.classes, set(listing.parts), listing.groups) == (("'-cat", "'-dog"), {"train"}, None)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import builder
 import zoo
-from builder.runs.run import Run
+from builder.models import Run
 
 
 def test_no_model_file_has_options_that_keras_3_13_refuses(digits_run):

@@ -8,7 +8,7 @@ from conftest import plan_of, weights_of
 from keras import ops
 
 from builder.model.network import build_model
-from builder.runs.run import Run
+from builder.models import Run
 from builder.spec.recipe import Smooth, Step, Train
 from builder.trained import trained_model
 from builder.training.optimizers import Role, StepInfo, rule_for

@@ -12,7 +12,7 @@ from conftest import TINY, write, write_digit_folder
 
 import zoo
 from builder.data import read_source
-from builder.runs.run import Run
+from builder.models import Run
 
 OLD_RUN = Path(__file__).parent / "fixtures/run-format-1/finished"
 

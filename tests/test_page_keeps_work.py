@@ -68,6 +68,10 @@ def test_what_is_saved_is_on_the_screen_however_typing_and_another_editor_meet(p
     for number, pause in enumerate(range(0, 340, 20)):
         page.locator(".cm-content").click()
         page.keyboard.press("Control+End")
+        page.keyboard.press("Space")  # and back, so that the last round's "Saved" is gone
+        expect(status).to_contain_text("Edited")
+        page.keyboard.press("Backspace")
+        expect(status).to_have_text("")
         file.write_text(theirs := f"# {'longer ' * (number % 3)}{number}\n{CONFIG}")
         page.wait_for_timeout(pause)
         page.keyboard.type(" # mine")

@@ -20,7 +20,7 @@ import builder
 from builder.data.images import Decoder, UnreadableError
 from builder.export.card import Card
 from builder.export.encoded import fitted_files
-from builder.runs.run import Run
+from builder.models import Run
 
 DIGITS = load_digits()
 IMAGES = (DIGITS.images / 16 + np.random.default_rng(0).normal(0, 0.25, DIGITS.images.shape)).clip(0, 1)

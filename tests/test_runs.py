@@ -21,7 +21,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from builder.data.cache import cached
 from builder.data.images import Decoder, Picture
 from builder.errors import InputError, Interrupted
-from builder.runs.run import Run
+from builder.models import Run
 from builder.support.progress import Progress
 from builder.workflow import resume, train
 

@@ -13,9 +13,10 @@ from conftest import TINY, layers_plan, write
 
 import builder
 import zoo
+from builder.api.studies import search_space
+from builder.models import Run
 from builder.plan import make_plan
 from builder.runs.record import Timing
-from builder.runs.run import Run
 from builder.searching.costs import CostModel
 from builder.searching.equal_time import equal_time_settings, training_cost
 from builder.searching.proposing import Proposer
@@ -24,7 +25,7 @@ from builder.spec.budget import Budget
 
 
 def proposer_for(model, budget):
-    space = zoo.search_space(model, {"budget": budget, "search": {"trials": 1}})
+    space = search_space(model, {"budget": budget, "search": {"trials": 1}})
     candidates = Architectures(space)
     candidates.outputs, candidates.training_images = 10, 45_000
     return Proposer(candidates, CostModel(space.sweep.budget, ()), space.sweep.search, True, 0)

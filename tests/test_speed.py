@@ -11,7 +11,7 @@ from PIL import Image
 import builder
 import zoo
 from builder.data import load_dataset
-from builder.runs.run import Run
+from builder.models import Run
 from builder.support.hardware import processor_flags
 from builder.trained import keras_predictor, quick_predictor
 from builder.training import devices

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.quick
 ROOT = Path(__file__).parents[1]
 HELPERS = {"errors", "support"}
 WATCHED = {"keras", "tensorflow", "jax", "ray", "zoo", "torch", "benchmarks"}
-ROWS = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/code.md").read_text(encoding="utf-8"), re.MULTILINE)
-ALLOWED = {part: set(re.findall(r"`(\w+)`", cell)) for part, cell in ROWS}
+ROWS = re.findall(r"^\| `([\w/]+)` \|.*\|(.*)\|$", (ROOT / "docs/code.md").read_text(encoding="utf-8"), re.MULTILINE)
+ALLOWED = {part: set(re.findall(r"`([\w/]+)`", cell)) for part, cell in ROWS}
 
 
 def part_named(module):
@@ -80,3 +80,9 @@ def test_the_product_has_no_mock_and_the_zoo_no_commands():
 def test_no_other_file_branches_on_a_tasks_name():
     for path in ROOT.glob("builder/**/*.py"):
         assert not re.search(r"task (==|!=|in|not in) [(\"]", path.read_text(encoding="utf-8")), path
+
+
+def test_helpers_import_no_part_and_nothing_imports_the_zoo():
+    for path, found in SOURCES.items():
+        assert "zoo" not in found, path
+        assert part_of(path) not in HELPERS or found <= HELPERS, path

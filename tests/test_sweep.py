@@ -18,9 +18,10 @@ from PIL import Image
 
 import zoo
 from builder.data import load_dataset
-from builder.runs.run import Run
+from builder.models import Run
 from builder.support.progress import SILENT
 from builder.sweep.cluster import _resources
+from builder.sweep.running import preparer_for
 from builder.sweep.trials import Trial, prepare_trials
 from builder.sweep.worker import bring_home, order_for, other_runs, work
 from builder.workflow import train
@@ -34,7 +35,7 @@ def assert_same_weights(first, second):
 
 
 def trials_of(text):
-    return prepare_trials(zoo.study(write(text, "study.yaml")), Path(), SILENT)
+    return prepare_trials(zoo.study(write(text, "study.yaml")), preparer_for(Path(), None, SILENT))
 
 
 def test_a_sweep_outlasts_a_failure_and_an_interruption_and_repeats_nothing(cli):

@@ -16,7 +16,7 @@ import zoo
 from builder.data import dataset_for
 from builder.errors import InputError
 from builder.inference import evaluate
-from builder.runs.run import Run
+from builder.models import Run
 from builder.tasks import task_named
 from builder.trained import trained_model
 from builder.training.schedules import run_length

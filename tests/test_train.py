@@ -9,7 +9,7 @@ from PIL import Image
 
 import zoo
 from builder.data import load_dataset
-from builder.runs.run import Run
+from builder.models import Run
 from builder.training import devices, on_tensorflow
 from builder.workflow import train
 

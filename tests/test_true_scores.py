@@ -13,8 +13,8 @@ from sklearn.datasets import load_digits, load_sample_images
 import zoo
 from builder.data import Collection, dataset_for, read_source
 from builder.data.splits import split_collection
+from builder.models import Run
 from builder.report.comparison import compare
-from builder.runs.run import Run
 from builder.tasks.scores import Scores
 from builder.workflow import train
 

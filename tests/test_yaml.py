@@ -6,6 +6,7 @@ import pytest
 from conftest import plan_of, write
 
 import zoo
+from builder.api.designing import locate
 
 pytestmark = pytest.mark.quick
 
@@ -31,7 +32,7 @@ def test_anchors_and_merges_work():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_files_from_windows_editors_give_the_same_model(encoding, newline):
-    text = zoo.locate("vgg16").read_text(encoding="utf-8").replace("\n", newline)
+    text = locate("vgg16").read_text(encoding="utf-8").replace("\n", newline)
     Path("vgg16.yaml").write_bytes((("\ufeff" if encoding == "utf-16-be" else "") + text).encode(encoding))
     assert zoo.summary("vgg16.yaml") == zoo.summary("vgg16")
 

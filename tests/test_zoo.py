@@ -60,7 +60,7 @@ def test_weights_match_their_config_and_reach_their_floor(name):
 
 
 def test_a_changed_config_no_longer_matches(monkeypatch):
-    monkeypatch.setattr(zoo, "CONFIGS", shutil.copytree(zoo.CONFIGS, Path("configs").absolute()))
+    monkeypatch.setattr("builder.catalogue.CONFIGS", shutil.copytree(zoo.CONFIGS, Path("configs").absolute()))
     write(
         Path("configs/fast.yaml").read_text().replace("label_smoothing: 0.2", "label_smoothing: 0.1"),
         "configs/fast.yaml",

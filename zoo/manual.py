@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from builder.api.listing import listing
 from builder.spec.pretrained import PINS, REPOSITORIES
 from builder.support.files import bytes_text
-from zoo.results import listing
 
 PAGES = ("README.md", "docs/zoo.md")
 MARKED_TABLE = re.compile(r"(<!-- generated: (\w+) -->\n\n)(?:\|.*\n)*")

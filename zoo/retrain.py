@@ -14,9 +14,10 @@ from builder.data import load_dataset
 from builder.errors import BuilderError, InputError, suggest
 from builder.export import export
 from builder.inference.opening import LIGHT_FORMATS
+from builder.models import Run
 from builder.report.display import Display
+from builder.runs.folder import HISTORY
 from builder.runs.record import is_run
-from builder.runs.run import HISTORY, Run
 from builder.spec import Config
 from builder.startup import native_logs, start_keras
 from builder.support.files import scratch_folder
@@ -39,7 +40,7 @@ def differences(run: Run, name: str) -> list[str]:
                 "description": True,
                 "expect": True,
                 "head": {"outputs"},
-                "data": {"rules": True, "min_validation": True, "augment": {"aliasing"}},
+                "data": {"min_validation": True, "pixel_range": True, "augment": {"aliasing"}},
                 "train": {"epochs", "batch_size", "calibrate", "keep_head"},
             }
         )

@@ -20,8 +20,8 @@ commands = typer.Typer()
 @commands.command("list")
 def list_models(as_json: AsJson = False) -> None:
     """List the zoo, and which weights ship and which download."""
+    from builder.api.listing import listing
     from builder.support.files import bytes_text
-    from zoo.results import listing
 
     models = listing()
     if as_json:
@@ -150,7 +150,7 @@ def new(
     source: Annotated[str, typer.Option("--from", metavar="MODEL", help="What to start from.")] = "small",
 ) -> None:
     """Start a config of your own."""
-    from zoo.copies import start_config
+    from builder.api.designing import start_config
 
     print(printable(f"Wrote {start_config(name, source)}"))
 

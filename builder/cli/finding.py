@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ import builder
 from builder.cli.options import AsCsv, AsJson, Source, Trained, Verbose, require_one_form
 from builder.cli.terminal import print_json
 from builder.report.display import Display, complain
+
+if TYPE_CHECKING:
+    from builder.report.found import Found
 
 commands = typer.Typer()
 Picture = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Also draw them, as .png or .svg.")]
@@ -53,7 +56,7 @@ def _require_usable(out: Path | None, as_csv: bool, as_json: bool) -> None:
         require_picture_name(out)
 
 
-def _print(found: "builder.Found", out: Path | None, as_csv: bool, as_json: bool) -> None:
+def _print(found: "Found", out: Path | None, as_csv: bool, as_json: bool) -> None:
     if out:
         from builder.report.figures import save_figure
 

@@ -96,7 +96,7 @@ def show(
     verbose: Verbose = False,
 ) -> None:
     """Draw a model, its data, or what it has learned."""
-    import zoo
+    from builder.api.opening import is_trained
     from builder.report.figures import require_picture_name, save_figure
     from builder.runs.record import is_run
     from builder.support.files import latest_run
@@ -115,7 +115,7 @@ def show(
         require_picture_name(out)
     subject: Any
     if what in (What.architecture, What.field, What.data) or (
-        what is What.channels and (settings or not (zoo.is_trained(model) or is_run(latest_run(Path(model)))))
+        what is What.channels and (settings or not (is_trained(model) or is_run(latest_run(Path(model)))))
     ):
         subject = builder.load(model, settings or (), data=data)
     else:

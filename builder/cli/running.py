@@ -29,7 +29,7 @@ from builder.report.display import Display
 from builder.report.text import labelled
 
 if TYPE_CHECKING:
-    from builder.runs.run import Run
+    from builder.models import Run
 
 commands = typer.Typer()
 

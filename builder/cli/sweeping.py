@@ -30,10 +30,10 @@ def sweep(
     verbose: Verbose = False,
 ) -> None:
     """Train many variants and seeds, and compare them."""
-    import zoo
+    from builder.api import studies
 
     if dry_run:
-        study = zoo.study(file, settings or (), data=data)
+        study = studies.study(file, settings or (), data=data)
         for note in study.notes:
             complain(note)
         return print_json(study.data()) if as_json else print(_listing(study))

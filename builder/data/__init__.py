@@ -33,9 +33,11 @@ def require_source(config: Config) -> None:
         raise MissingDataError(f"{source}: no such folder or file; {argument('data')} says where the data is")
 
 
-def read_source(config: Config, progress: Progress = SILENT, *, download: bool = True) -> Collection:
+def read_source(
+    config: Config, progress: Progress = SILENT, *, download: bool = True, decoder: Decoder | None = None
+) -> Collection:
     """Everything in the config's source, fitted to the model's input."""
-    source, decoder = config.data.source, Decoder.of(config)
+    source, decoder = config.data.source, decoder or Decoder.of(config)
     path = Path(source)
     require_source(config)
     if path.is_absolute():
@@ -64,7 +66,7 @@ def _split(read: Callable[[Config], Collection], config: Config, progress: Progr
         config = config.with_data(pixel_range=pixel_range)
         dataset = replace(split_collection(read(config), config.data), pixel_range=pixel_range)
     for finding in dataset.findings:
-        progress.note(str(finding))
+        progress.note(finding.brief)
     return dataset
 
 

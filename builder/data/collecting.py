@@ -35,7 +35,7 @@ def collect(listing: Listing, decoder: Decoder, data: Data, progress: Progress) 
     parts = np.array(listing.parts)[kept]
     rows = {str(part): np.flatnonzero(parts == part) for part in np.unique(parts)}
     copies = None
-    if data.has_near_copies:
+    if data.copies == "near":
         copies = entry.kept_beside("copy_groups", lambda: copy_groups(entry.digests, entry.thumbnails))
     return Collection(
         entry.images,
@@ -47,6 +47,7 @@ def collect(listing: Listing, decoder: Decoder, data: Data, progress: Progress) 
         thumbnails=entry.thumbnails,
         files=[listing.files[index] for index in kept.tolist()],
         origin=str(listing.source),
+        listing=listing,
         layout=listing.layout,
         originals=entry.originals,
         copies=copies,

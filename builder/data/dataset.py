@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from builder.spec import Config
 from builder.spec.recipe import Normalize, PixelRange
 from builder.support.findings import Finding
+
+if TYPE_CHECKING:
+    from builder.data.sources.listing import Listing
 
 Images: TypeAlias = NDArray[np.uint8]
 Rows: TypeAlias = NDArray[np.intp]
@@ -58,6 +61,7 @@ class Collection:
     thumbnails: Images | None = None
     files: Sequence[str] = ()  # of each image, where it came from one
     origin: str = ""  # the folder or label file
+    listing: "Listing | None" = None  # which also has the files that were no pictures
     layout: str = ""
     originals: Array | None = None  # a row of ORIGINAL for each image
     # A number for each image, which it shares with its near-copies. None where only exact copies count.
@@ -194,8 +198,5 @@ class Dataset:
 
     def normalization(self, config: Config) -> Normalize:
         """As the config states it, or else as measured on the training part, with one value for each channel."""
-        stated, channels = config.data.normalize, config.input[2]
-        if stated is None:
-            return self.train.measure()
-        mean, std = (values * (channels // len(values)) for values in (stated.mean, stated.std))
-        return Normalize(mean=mean, std=std)
+        stated = config.data.normalize
+        return stated.for_channels(config.input[2]) if stated else self.train.measure()

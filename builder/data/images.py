@@ -49,14 +49,14 @@ class Decoder:
     resize: str
     # With `measure`, pictures of more than 8 bits are each scaled alone, and have to be decoded again.
     pixel_range: PixelRange = "type"
-    digests_all_bits: bool = True  # the first rules knew such a picture by its 8-bit form
+    digests_all_bits: bool = True  # a run of format 1 knew such a picture by its 8-bit form
     antialias: bool = field(default=True, repr=False)  # without it, a picture is shrunk as phones and OpenCV do it
 
     @classmethod
     def of(cls, config: Config) -> "Decoder":
         data = config.data
-        is_by_type = data.pixel_range == "measure" and (data.rules == 1 or data.is_public)
-        return cls(config.input, data.resize, "type" if is_by_type else data.pixel_range, data.rules > 1)
+        is_by_type = data.pixel_range == "measure" and data.is_public
+        return cls(config.input, data.resize, "type" if is_by_type else data.pixel_range)
 
     def settled(self) -> "Decoder":
         """For use on single pictures, where there is no data to measure."""

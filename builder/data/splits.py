@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -26,19 +27,13 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
         raise InputError(f"{data.source}: has {' and '.join(parts)} images, but no train folder or rows")
     findings = [*collection.findings, *([] if data.is_public else _copy_findings(collection))]
     _require_every_class(collection, parts["train"], f"{data.source}: no training images of", "is a name misspelt?")
-    if data.rules > 1 and data.is_public and parts.keys() == {"train", "validation"}:
+    if data.is_public and parts.keys() == {"train", "validation"}:
         parts["test"] = parts.pop("validation")  # its authors report their scores on it
-    if data.rules > 1 and not data.is_public:
+    if not data.is_public:
         findings += _remove_overlap(collection, parts, data)
         if "test" not in parts:
             _require_several_scenes(collection, parts["train"], data)
-    for name in ("test", "validation"):
-        if name not in parts:
-            available = parts["train"]
-            share = data.test if name == "test" else _validation_share(data, len(available))
-            parts["train"], parts[name] = hold_out(collection, available, share, f"{name} {data.seed}")
-            if not len(parts[name]):
-                raise InputError(f"{data.source}: {_too_few(collection, available, name)}")
+    parts = with_held_out(collection, parts, data)
     count = len(parts["validation"])
     if count < FEW_VALIDATION_IMAGES:
         message = (
@@ -46,6 +41,19 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
         )
         findings.append(Finding(kind="few_images", message=message, count=count))
     return replace(dataset_of_rows(collection, parts, data), findings=tuple(findings))
+
+
+def with_held_out(collection: Collection, given: Mapping[str, Rows], data: Data) -> dict[str, Rows]:
+    """The rows of all three splits."""
+    parts = dict(given)
+    for name in ("test", "validation"):
+        if name not in parts:
+            available = parts["train"]
+            share = data.test if name == "test" else _validation_share(data, len(available))
+            parts["train"], parts[name] = hold_out(collection, available, share, f"{name} {data.seed}")
+            if not len(parts[name]):
+                raise InputError(f"{data.source}: {_too_few(collection, available, name)}")
+    return parts
 
 
 def dataset_of_rows(collection: Collection, rows: dict[str, Rows], data: Data) -> Dataset:
@@ -56,7 +64,7 @@ def dataset_of_rows(collection: Collection, rows: dict[str, Rows], data: Data) -
 
 
 def _validation_share(data: Data, available: int) -> float:
-    if data.is_public or data.rules == 1:
+    if data.is_public:
         return data.validation
     return max(data.validation, min(data.min_validation / available, MOST_VALIDATION_SHARE))
 

@@ -4,10 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_serializer, model_validator
 
-from builder.data.images import Decoder
-from builder.runs.run import Run
+from builder.data.images import CentreDecoder, Decoder
+from builder.runs.folder import RunFolder
+from builder.runs.model import TrainedModel
 from builder.spec import Config
 from builder.spec.fields import Count
 from builder.spec.loading import config_from
@@ -20,19 +21,16 @@ from builder.tasks.rules import Rule
 CARD_NAME = "builder.json"
 
 
-def weights_of(model_file: Path) -> str:
-    with model_file.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class Card(BaseModel):
     task: TaskName
     classes: tuple[str, ...]
     input: tuple[Count, Count, Count]
     resize: str
+    crop_share: float = 1  # of the shorter side, that a crop keeps
     pixel_range: PixelRange = "type"  # the values that are black and white in pictures of more than 8 bits
     weights: str  # identifies the run's model
     public_data: Data | None  # a folder's path is private, and means nothing elsewhere
+    has_first_reading: bool = False  # whether that was split as release 0.1.0 did
     rule: Rule = Field(default_factory=Rule)
     has_features: bool = False  # as an output
     # Whether `probabilities` has a column for each answer, with the rule applied. A SavedModel answers in words.
@@ -50,26 +48,35 @@ class Card(BaseModel):
             card.classes = card.classes[: -len(card.rule.refusals)]
         return card
 
-    @field_validator("public_data", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _keeps_its_split(cls, data: Any) -> Any:
-        return {"rules": 1} | data if isinstance(data, dict) else data
+    def _of_an_earlier_release(cls, values: Any) -> Any:
+        """Release 0.2.0 wrote `rules` among the data's keys, and 0.1.0 had neither that nor `layout`."""
+        data = values.get("public_data") if isinstance(values, dict) else None
+        if not isinstance(data, dict):
+            return values
+        others = {key: value for key, value in data.items() if key != "rules"}
+        return {"has_first_reading": data.get("rules") == 1 or "layout" not in data} | values | {"public_data": others}
 
     @classmethod
-    def of(cls, run: Run, has_features: bool = False, has_answer_columns: bool = False) -> "Card":
-        data = run.config.data
-        return cls(
-            task=run.config.task,
-            classes=run.record.data.classes,
-            input=run.config.input,
-            resize=data.resize,
-            pixel_range=run.decoder.pixel_range,
-            weights=weights_of(run.model_file),
-            public_data=data if run.has_published_test_set else None,
-            rule=run.record.rule,
+    def of(cls, model: TrainedModel, has_features: bool = False, has_answer_columns: bool = False) -> "Card":
+        decoder = model.decoder
+        card = cls(
+            task=model.config.task,
+            classes=model.classes,
+            input=model.config.input,
+            resize=decoder.resize,
+            crop_share=decoder.share if isinstance(decoder, CentreDecoder) else 1,
+            pixel_range=decoder.pixel_range,
+            weights=model.weights_identity,
+            public_data=None,
+            rule=model.rule,
             has_features=has_features,
             has_answer_columns=has_answer_columns,
         )
+        if isinstance(model, RunFolder) and model.has_published_test_set:
+            card.public_data, card.has_first_reading = model.config.data, bool(model.record.data.has_first_reading)
+        return card
 
     @property
     def identity(self) -> str:
@@ -107,6 +114,8 @@ class Card(BaseModel):
 
     @property
     def decoder(self) -> Decoder:
+        if self.crop_share < 1:
+            return CentreDecoder(self.input, self.resize, share=self.crop_share)
         return Decoder(self.input, self.resize, self.pixel_range)
 
     def config(self, path: Path, settings: Settings) -> Config:

@@ -50,13 +50,13 @@ def _resized(image: Any, card: Card) -> Any:
     wanted = tf.constant(card.input[:2], tf.float32)
     size = tf.cast(tf.shape(image)[:2], tf.float32)
     if card.resize == "crop":
-        scale = tf.reduce_max(wanted / size)
+        scale = tf.reduce_max(wanted / size) / card.crop_share
         return tf.raw_ops.ScaleAndTranslate(
             images=image[None],
             size=card.input[:2],
             scale=[scale, scale],
             translation=(wanted - size * scale) / 2,
-            kernel_type="triangle",
+            kernel_type="triangle" if card.crop_share == 1 else "keyscubic",
         )[0]
     if card.resize == "pad":
         inner = tf.cast(tf.maximum(tf.round(size * tf.reduce_min(wanted / size)), 1), tf.int32)

@@ -7,15 +7,22 @@ from builder.errors import InputError
 from builder.export.card import Card
 from builder.export.formats import file_name, open_export
 from builder.export.savedmodel import read_card
-from builder.runs.run import RUNS, SAVED_MODELS, Run
+from builder.runs.folder import RUNS, SAVED_MODELS, RunFolder
+from builder.runs.model import TrainedModel
 from builder.support.files import claim, copy, flush, numbers_in, scratch_folder
 
 
-def place_for(run: Run, format: str, card: Card, out: Path | None) -> Path:
+def place_for(model: TrainedModel, format: str, card: Card, out: Path | None) -> Path:
     """Where the export is, if it is there already, or else where it is to go."""
-    if format == "savedmodel":
-        return _saved_model_place(run, card, out)
-    folder = run.folder / "exports" if out is None else out / "exports" / f"{run.config.name}-{card.identity[:8]}"
+    name = f"{model.config.name}-{card.identity[:8]}"
+    if format == "savedmodel" and isinstance(model, RunFolder):
+        return _saved_model_place(model, card, out)
+    if format == "savedmodel":  # under the plain name, it would pass for a version of the user's own model
+        return Path(out or ".", SAVED_MODELS, name + "-features" * card.has_features, "1")
+    if out is None and isinstance(model, RunFolder):
+        folder = model.folder / "exports"
+    else:
+        folder = Path(out or ".", "exports", name)
     file = folder / file_name(format, card)
     if file.exists() and not _reads_plainly(file):  # it is of release 0.2.0, and an app may be using it
         return file.with_stem(f"{file.stem}-2")
@@ -29,7 +36,7 @@ def _reads_plainly(file: Path) -> bool:
         return True  # verifying it will say what is wrong
 
 
-def _saved_model_place(run: Run, card: Card, out: Path | None) -> Path:
+def _saved_model_place(run: RunFolder, card: Card, out: Path | None) -> Path:
     """TensorFlow Serving serves a folder's highest number, so an older run must never take a newer one."""
     folder = serving_folder(run, out)
     if card.has_features:
@@ -54,7 +61,7 @@ def publish(draft: Path, place: Path) -> Path:
         return arrived.rename(place) if arrived.is_file() else claim(arrived, place.parent, int(place.name))
 
 
-def serving_folder(run: Run, out: Path | None) -> Path:
+def serving_folder(run: RunFolder, out: Path | None) -> Path:
     """Beside the run's `runs` folder, or, for a run that has been moved out of one, under the current folder."""
     if out is None:
         home = Path(os.path.abspath(run.folder)).parent.parent  # noqa: PTH100 (`runs` may be a link to elsewhere)

@@ -15,6 +15,7 @@ from builder.runs.predictor import Answers, Predictor
 from builder.runs.record import Export
 from builder.support.hardware import processor_name
 from builder.tasks.decisions import are_equal
+from builder.tasks.scores import Scores
 
 TOLERANCE = 1e-4  # of a probability; for regression, of each value's largest size
 IMAGES_AT_A_THRESHOLD = 1  # a threshold is a validation image's own value, which rounding may put on either side
@@ -67,13 +68,13 @@ def _require_close(differences: Array, size: Array | float) -> None:
         )
 
 
-def scores_by_resizing(exported: Predictor, images: Split) -> dict[str, float]:
-    """Starts from the original files, as an app does. Returns the main score behind each way of resizing them."""
+def scores_by_resizing(exported: Predictor, images: Split) -> dict[str, Scores]:
+    """Starts from the original files, as an app does. Returns the scores behind each way of resizing them."""
     if not is_shrunk(images, exported.decoder.shape):
         return {}
     ways = {"with antialiasing": images, "without": without_antialiasing(images, exported.decoder)}
     targets = exported.targets_by_name(images)
-    return {way: exported.quick_score(targets, exported.answers(split)).main[1] for way, split in ways.items()}
+    return {way: exported.quick_score(targets, exported.answers(split)) for way, split in ways.items()}
 
 
 def require_same_from_files(exported: Predictor, images: Split) -> None:

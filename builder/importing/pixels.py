@@ -24,6 +24,7 @@ class Scaling(NamedTuple):
     normalize: Normalize  # what the model's weights need, with one value for each channel
     is_stated: bool  # whether a config needs it without those weights too
     is_bgr: bool = False
+    is_assumed: bool = False  # the model gives no sign of it
 
 
 def take_resizing(image: Step, last: Step, data: Options, notes: list[str]) -> None:
@@ -63,7 +64,7 @@ def take_scaling(image: Step, last: Step, layers: list[Any], notes: list[str]) -
                 notes.append(f"Its weights are taken to need the `preprocess_input` of Keras's {layer.name}.")
                 return Scaling(_normalize(*values, channels), is_stated=False, is_bgr=values is CAFFE)
     notes.append("The model does not scale its input. Its weights get pixels in 0..1, unless data.normalize is set.")
-    return Scaling(_normalize(*UNIT, channels), is_stated=False)
+    return Scaling(_normalize(*UNIT, channels), is_stated=False, is_assumed=True)
 
 
 def written_normalize(normalize: Normalize) -> Options:

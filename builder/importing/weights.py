@@ -13,9 +13,7 @@ from builder.importing.steps import Weights
 from builder.plan import Node, Plan
 from builder.plan.bodies import body_difference
 from builder.plan.graph import Dense
-from builder.spec import Config
 from builder.spec.layers import Conv
-from builder.spec.recipe import Normalize
 
 
 def copy_all(imported: Imported, model: keras.Model) -> None:
@@ -24,13 +22,8 @@ def copy_all(imported: Imported, model: keras.Model) -> None:
         _assign(weights, model.get_layer(node.name))
 
 
-def normalization_for(config: Config) -> Normalize:
-    """What the weights of the config's Keras file need."""
-    return _starting_model(config).scaling.normalize
-
-
-def require_fitting(plan: Plan) -> None:
-    config, theirs = plan.config, _starting_model(plan.config).plan
+def require_fitting(plan: Plan, path: Path) -> None:
+    config, theirs = plan.config, without_head(path).plan
     if config.input[2] != theirs.config.input[2]:
         message = f"has {config.input[2]} channels, but the starting weights take {theirs.config.input[2]}"
         raise config.error("input", message)
@@ -39,14 +32,14 @@ def require_fitting(plan: Plan) -> None:
         if not difference and not our.in_head and our.account.params != their.account.params:
             difference = f"{our.name}, whose weights are for an input of {list(theirs.config.input)}"
     if difference:
-        message = f"the layers of {config.train.start_from} differ from these at {difference}; import it and train that"
+        message = f"the layers of {path} differ from these at {difference}; import it and train that"
         raise config.error("train.start_from", message)
 
 
-def load_starting_weights(model: keras.Model, plan: Plan) -> None:
+def load_starting_weights(model: keras.Model, plan: Plan, path: Path) -> None:
     """The body, and those hidden layers of the head that are as they were. The output layer starts anew."""
-    require_fitting(plan)
-    imported = _starting_model(plan.config)
+    require_fitting(plan, path)
+    imported = without_head(path)
     ours, theirs = list(_weighted(plan)), list(_weighted(imported.plan))
     for our, their, weights in zip(ours, theirs, imported.weights, strict=False):
         is_hidden = our is not ours[-1] and their is not theirs[-1] and isinstance(their.operation, Dense)
@@ -54,13 +47,18 @@ def load_starting_weights(model: keras.Model, plan: Plan) -> None:
         if our.in_head and not (is_hidden and is_alike):
             break
         _assign(weights, model.get_layer(our.name))
-    if imported.scaling.is_bgr and plan.config.data.normalize is None and isinstance(ours[0].operation, Conv):
-        kernel = model.get_layer(ours[0].name).kernel
-        kernel.assign(kernel.numpy()[:, :, ::-1])  # so that it reads red, green, blue
+    read_as_rgb(model, plan, imported)
 
 
-def _starting_model(config: Config) -> Imported:
-    path = Path(str(config.train.start_from))
+def read_as_rgb(model: keras.Model, plan: Plan, imported: Imported) -> None:
+    """Some of Keras's own models were trained on blue, green, red."""
+    first = next(_weighted(plan))
+    if imported.scaling.is_bgr and plan.config.data.normalize is None and isinstance(first.operation, Conv):
+        kernel = model.get_layer(first.name).kernel
+        kernel.assign(kernel.numpy()[:, :, ::-1])
+
+
+def without_head(path: Path) -> Imported:
     require_file(path)
     return _imported(path, path.stat().st_mtime_ns)
 

@@ -10,36 +10,42 @@ from builder.data import ARRAYS, Collection, Dataset, Split, load_dataset
 from builder.data.dataset import Array
 from builder.data.images import UnreadableError
 from builder.data.sources.arrays import Labelled, read_arrays
+from builder.data.splits import dataset_of_rows
 from builder.errors import InputError
 from builder.export.card import Card
 from builder.export.origin import run_behind
 from builder.inference.inputs import Inputs, fitted
-from builder.inference.opening import opened
+from builder.inference.opening import Predictors, opened
 from builder.inference.prediction import Prediction
-from builder.runs.imagenet import ImageNetModel
+from builder.inference.pretrained import score_pretrained
+from builder.runs.folder import READING_SETTINGS, RunFolder, require_only
 from builder.runs.images import Unseen, images_to_score, source_to_score
-from builder.runs.run import READING_SETTINGS, Run, require_only
+from builder.runs.migrations import first_reading
+from builder.runs.model import TrainedModel
 from builder.spec.overrides import Settings
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
 from builder.tasks.scores import Scores
+from builder.training.pretrained import Pretrained
+from builder.training.weight_sources import HubWeights
 
 
 def evaluate(
-    model: Run | Path | str,
+    model: TrainedModel | Path | str,
     data: Path | str | Dataset | Labelled | None = None,
     progress: Progress = SILENT,
     *,
     settings: Settings = (),
     names: Sequence[str] = (),
+    kept: Predictors | None = None,
 ) -> Scores:
     """Scores a run or an export on the source's test images; where it has none, on all that the run has not seen."""
-    if isinstance(model, ImageNetModel):
-        model.refuse("no labelled images to be scored on")
+    if isinstance(model, Pretrained):
+        return score_pretrained(model, data, settings, names, progress)
     require_only(READING_SETTINGS, settings)
-    predictor, origin = opened(model, progress, may_use_export=False)
-    run = origin if isinstance(origin, Run) else run_behind(Path(str(model)), origin)
-    if run is None:
+    predictor, origin = opened(model, progress, kept, may_use_export=False)
+    run = run_behind(Path(str(model)), origin) if isinstance(origin, Card) else origin
+    if not isinstance(run, RunFolder):
         assert isinstance(origin, Card)
         unseen = Unseen(_published_test_images(Path(str(model)), origin, data, settings, progress))
     else:
@@ -50,7 +56,11 @@ def evaluate(
 
 
 def _source(
-    run: Run, data: Path | str | Dataset | Labelled | None, settings: Settings, names: Sequence[str], progress: Progress
+    run: RunFolder,
+    data: Path | str | Dataset | Labelled | None,
+    settings: Settings,
+    names: Sequence[str],
+    progress: Progress,
 ) -> Collection | Dataset:
     if isinstance(data, Dataset):
         return data
@@ -66,7 +76,7 @@ def _source(
     return read_arrays(config, {"train": data}, run.classes)
 
 
-def _require_one_numbering(run: Run, collection: Collection) -> None:
+def _require_one_numbering(run: RunFolder, collection: Collection) -> None:
     """Numbers count through the run's classes, unless they could also count through other names."""
     advice = f"say what each number stands for with {argument('names')}"
     if run.config.data.positive is not None and list(run.classes) != sorted(run.classes):
@@ -83,16 +93,27 @@ def _published_test_images(path: Path, card: Card, data: object, settings: Setti
             f"{path}: only its run knows which images it has learned from, and that is not in a runs/ folder here or "
             "beside it. Evaluate the run, or put the export back"
         )
-    return load_dataset(card.config(path, settings), progress).test
+    config = card.config(path, settings)
+    if card.has_first_reading:
+        collection = first_reading.read(config, progress)
+        return dataset_of_rows(collection, first_reading.rows(collection, config.data), config.data).test
+    return load_dataset(config, progress).test
 
 
-def predict(model: Run | Path | str, images: Inputs, top: int = 1, progress: Progress = SILENT) -> Iterator[Prediction]:
+def predict(
+    model: TrainedModel | Path | str,
+    images: Inputs,
+    top: int = 1,
+    progress: Progress = SILENT,
+    *,
+    kept: Predictors | None = None,
+) -> Iterator[Prediction]:
     """One result for each image, as it is ready. That of an unreadable file has an `error`."""
     if top < 1:
         raise InputError(f"{argument('top')} should be 1 or more")
-    if isinstance(model, ImageNetModel) and not model.has_class_names:
-        model.refuse(f"no names for their {len(model.classes):,} classes")
-    predictor, _ = opened(model, progress, may_use_export=True)
+    if isinstance(model, Pretrained) and isinstance(model.weights, HubWeights) and not model.names:
+        raise model.lacking(f"no names for their {len(model.classes):,} classes")
+    predictor, _ = opened(model, progress, kept, may_use_export=True)
     remaining = fitted(images, predictor.decoder)
     while batch := list(itertools.islice(remaining, predictor.batch_size)):
         readable = [pixels for _, pixels in batch if not isinstance(pixels, UnreadableError)]
@@ -106,9 +127,11 @@ def predict(model: Run | Path | str, images: Inputs, top: int = 1, progress: Pro
             yield result
 
 
-def features(model: Run | Path | str, images: Inputs, progress: Progress = SILENT) -> Array:
+def features(
+    model: TrainedModel | Path | str, images: Inputs, progress: Progress = SILENT, *, kept: Predictors | None = None
+) -> Array:
     """A row for each image."""
-    predictor, origin = opened(model, progress, may_use_export=False)
+    predictor, origin = opened(model, progress, kept, may_use_export=False)
     if isinstance(origin, Card) and not origin.has_features:
         raise InputError(f"{model}: gives no features; export its run again with {argument('features')}")
     remaining, rows = fitted(images, predictor.decoder), []

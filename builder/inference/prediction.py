@@ -1,7 +1,9 @@
 """What a model says of one image."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
+from builder.errors import InputError
 from builder.support.shown import Shown
 
 MOST_SHOWN = 3
@@ -36,3 +38,11 @@ class Predictions(Shown, list[Prediction]):
     def __repr__(self) -> str:
         more = f", and {len(self) - MOST_SHOWN:,} more" if len(self) > MOST_SHOWN else ""
         return f"[{', '.join(map(repr, self[:MOST_SHOWN]))}{more}]"
+
+    @classmethod
+    def of_readable(cls, results: Iterable[Prediction]) -> Self:
+        """It refuses them all if a file could not be read."""
+        predictions = cls(results)
+        if unreadable := [result.problem for result in predictions if "error" in result]:
+            raise InputError("\n".join(unreadable))
+        return predictions

@@ -8,23 +8,24 @@ from builder.data.dataset import Array
 from builder.data.folds import folds_of
 from builder.errors import InputError
 from builder.report.found import Found
-from builder.runs.run import Run
-from builder.spec.pretrained import ARCHITECTURES
+from builder.runs.folder import RunFolder
 from builder.support.progress import Progress
 from builder.tasks.rules import Rule
 from builder.tasks.thresholds import unit
 from builder.trained import trained_model
 from builder.training.features import Extractor
 from builder.training.head import HeadFit
+from builder.training.weight_sources import HubWeights, weight_source
 
 MOST_FEATURE_VALUES = 500_000_000
 
 
-def audit(run: Run, dataset: Dataset, progress: Progress) -> Found:
+def audit(run: RunFolder, dataset: Dataset, progress: Progress) -> Found:
     """Each label is held against a classifier that has not seen its image."""
     known, task = dataset.known, run.task
     # Tuned weights have learned the wrong labels too, so the ImageNet weights judge where there are any.
-    weights = None if run.config.train.start_from in ARCHITECTURES else trained_model(run)
+    start = weight_source(run.config)
+    weights = start if isinstance(start, HubWeights) else trained_model(run)
     features = _features(Extractor.of(run, weights), dataset, progress)
     objective = task.objective(run.config, known.targets, ops)
     logits = HeadFit(features, known, task, objective, run.config.train, folds_of(dataset)).out_of_fold
@@ -42,7 +43,7 @@ def audit(run: Run, dataset: Dataset, progress: Progress) -> Found:
     return Found(title, ("file", "label", "suggested", "score"), rows, Split(known.collection, known.rows[order]))
 
 
-def similar(run: Run, dataset: Dataset, wanted: Array, top: int, progress: Progress) -> Found:
+def similar(run: RunFolder, dataset: Dataset, wanted: Array, top: int, progress: Progress) -> Found:
     """The images whose features are nearest to the `wanted` ones, by their cosine."""
     known = dataset.known
     cosines = unit(_features(Extractor.of(run, trained_model(run)), dataset, progress)) @ unit(wanted)[0]
@@ -62,7 +63,7 @@ def _features(extractor: Extractor, dataset: Dataset, progress: Progress) -> Arr
     return np.concatenate([extractor(split, progress) for split in (dataset.train, dataset.validation)])
 
 
-def _row(run: Run, split: Split, position: int) -> dict[str, str | float]:
+def _row(run: RunFolder, split: Split, position: int) -> dict[str, str | float]:
     row = split.rows[position]
     return {
         "file": split.collection.name(row),

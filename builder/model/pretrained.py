@@ -1,6 +1,5 @@
 """ImageNet weights from timm, put into our own models. They come as safetensors, so PyTorch is not needed."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ import numpy as np
 from builder.errors import InputError, require_extra
 from builder.plan import Plan
 from builder.spec.pretrained import ARCHITECTURES, PINS
+from builder.support.files import sha256_of
 
 WEIGHTS_FILE = "model.safetensors"
 TIMM_NAMES = {
@@ -34,14 +34,14 @@ def download(repository: str) -> Path:
 
     pin = PINS[repository]
     copy = try_to_load_from_cache(repository, WEIGHTS_FILE, revision=pin.commit)
-    if isinstance(copy, str) and _sha256(copy) == pin.sha256:
+    if isinstance(copy, str) and sha256_of(Path(copy)) == pin.sha256:
         return Path(copy)
     try:
         _require_an_answer(repository)
         path = hf_hub_download(repository, WEIGHTS_FILE, revision=pin.commit, force_download=isinstance(copy, str))
     except Exception as error:  # the hub's errors and its HTTP client's have no common base
         raise InputError(f"{repository}: could not be fetched from the Hugging Face hub: {error}") from None
-    if _sha256(path) != pin.sha256:
+    if sha256_of(Path(path)) != pin.sha256:
         raise InputError(f"{repository}: the download, {path}, is damaged or is not the official file")
     return Path(path)
 
@@ -53,11 +53,6 @@ def _require_an_answer(repository: str) -> None:
     url = hf_hub_url(repository, WEIGHTS_FILE, revision=PINS[repository].commit)
     with suppress(errors.HfHubHTTPError):  # a refusal is an answer too, which the download retries or reports
         get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-
-
-def _sha256(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_timm_weights(model: keras.Model, plan: Plan, repository: str, *, with_head: bool = False) -> None:

@@ -16,7 +16,14 @@ from builder.spec.recipe import Normalize
 from builder.support.files import replacing
 from builder.support.weight_files import require_self_contained
 
-NEWER_OPTIONS = ("input_axes", "output_axes")  # than Keras 3.13
+# Those that Keras 3.13 lacks, each with its value where it is not in use.
+NEWER_OPTIONS = {
+    "input_axes": None,
+    "output_axes": None,
+    "renorm": False,
+    "renorm_clipping": None,
+    "renorm_momentum": 0.99,
+}
 
 
 def copy_weights(source: keras.Model, target: keras.Model, layer_names: Iterable[str]) -> None:
@@ -48,7 +55,7 @@ def make_portable(path: Path) -> None:
     """Takes options that are not in use out of the model's description, where an older Keras would refuse them."""
 
     def without_newer_options(values: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in values.items() if key not in NEWER_OPTIONS or value is not None}
+        return {key: value for key, value in values.items() if (key, value) not in NEWER_OPTIONS.items()}
 
     with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as old, zipfile.ZipFile(path, "w") as new:
         for member in old.infolist():

@@ -17,8 +17,8 @@ from builder.tasks.scores import merit
 
 if TYPE_CHECKING:
     from builder.report.significance import PairedTest
+    from builder.runs.folder import RunFolder
     from builder.runs.record import Timing
-    from builder.runs.run import Run
 
 UNLISTED_SETTINGS = {
     "name",
@@ -28,7 +28,6 @@ UNLISTED_SETTINGS = {
     "expect",
     "head.expect",
     "train.seed",
-    "data.rules",
     "data.min_validation",
     "data.pixel_range",
 }
@@ -49,7 +48,7 @@ class Entry:
 
     name: str
     plan: Plan
-    runs: list["Run"] = field(default_factory=list)
+    runs: list["RunFolder"] = field(default_factory=list)
     score_name: str = ""  # what it is ranked by, which is the same for all entries on its data
     # By format. A run's stored latency was measured under another load, so only those timed together count.
     latencies: dict[str, "Timing"] = field(default_factory=dict)
@@ -90,7 +89,7 @@ class Entry:
         return statistics.fmean(run.record.train_seconds or 0 for run in self.runs) if self.hardware else None
 
     @property
-    def exported_runs(self) -> dict[str, "Run"]:
+    def exported_runs(self) -> dict[str, "RunFolder"]:
         """For each format, the first run that has it."""
         return {format: run for run in reversed(self.runs) for format in run.record.exports}
 
@@ -217,7 +216,7 @@ class Comparison(Shown):
         return {"models": models, "tests": tests, "notes": self.notes, "timed_on": self.timed_on}
 
 
-def compare(items: Iterable["Plan | Run"]) -> Comparison:
+def compare(items: Iterable["Plan | RunFolder"]) -> Comparison:
     entries: dict[object, Entry] = {}
     notes = []
     for item in items:
@@ -229,7 +228,7 @@ def compare(items: Iterable["Plan | Run"]) -> Comparison:
                 f"{item.folder} is left out, as it {'failed' if item.record.status == 'failed' else 'is unfinished'}."
             )
             continue
-        recipe = item.config.model_dump(exclude={"description": True, "train": {"seed"}, "data": {"source", "rules"}})
+        recipe = item.config.model_dump(exclude={"description": True, "train": {"seed"}, "data": {"source"}})
         key = json.dumps(
             [
                 recipe,
@@ -274,7 +273,7 @@ def _findings(entries: list[Entry]) -> list[str]:
     ]
 
 
-def _shared_score(runs: list["Run"]) -> str:
+def _shared_score(runs: list["RunFolder"]) -> str:
     """The score that chose the runs' epochs. If one of them weighs its classes alike, all are ranked that way."""
     names = set()
     for run in runs:
@@ -285,11 +284,11 @@ def _shared_score(runs: list["Run"]) -> str:
     return "rmse" if "rmse" in names else names.pop()
 
 
-def _data_of(run: "Run") -> tuple[str, ...]:
+def _data_of(run: "RunFolder") -> tuple[str, ...]:
     return run.config.task, run.record.data.fingerprint, run.record.data.splits["test"].fingerprint
 
 
-def _in_either_order(runs: list["Run"]) -> dict[tuple[str, ...], tuple[str, ...]]:
+def _in_either_order(runs: list["RunFolder"]) -> dict[tuple[str, ...], tuple[str, ...]]:
     """One name for the same data, whichever of its two classes `data.positive` has put last."""
     names: dict[tuple[str, ...], tuple[str, ...]] = {}
     for run in runs:

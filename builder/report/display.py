@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from builder.report.text import printable
+from builder.startup import library_call
 from builder.support.progress import SILENT, Progress
+
+
+@contextmanager
+def shown_call(progress: Progress | bool) -> Iterator[Progress]:
+    """Around each call of the Python interface. It gives the display that the caller asked for."""
+    with library_call():
+        yield progress_for(progress)
 
 
 def progress_for(choice: Progress | bool) -> Progress:

@@ -18,7 +18,7 @@ from builder.report.found import Found
 from builder.report.source import Reading
 from builder.report.tables import comparison_tables
 from builder.report.text import printable
-from builder.runs.run import Run
+from builder.runs.folder import RunFolder
 from builder.tasks.scores import Scores
 
 MOST_ROWS = 200
@@ -29,7 +29,7 @@ def html_of(subject: Any) -> str:
     match subject:
         case Plan():
             parts = _plan(subject)
-        case Run():
+        case RunFolder():
             parts = _run(subject)
         case Scores():
             parts = _scores(subject)
@@ -90,7 +90,7 @@ def _plan(plan: Plan) -> list[str]:
     return parts + [paragraph(line) for problem in plan.wrong_expectations for line in problem.splitlines()]
 
 
-def _run(run: Run) -> list[str]:
+def _run(run: RunFolder) -> list[str]:
     parts = [paragraph(run.config.name, "h4"), _labelled(results.run_lines(run))]
     if run.record.status == "trained":
         history = run.history()

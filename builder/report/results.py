@@ -10,8 +10,8 @@ from builder.support.files import bytes_text
 from builder.support.findings import some
 
 if TYPE_CHECKING:  # comparing configs should not wait for NumPy
+    from builder.runs.folder import RunFolder
     from builder.runs.record import Export
-    from builder.runs.run import Run
     from builder.tasks.scores import Scores
 
 MOST_CLASSES_IN_MATRIX = 20
@@ -63,11 +63,12 @@ def scores_line(scores: Scores, with_intervals: bool = True) -> str:
 
 
 def class_table(scores: Scores) -> tuple[list[str], list[list[str]]]:
-    """Headings, and a row for each class, tag or value."""
+    """Headings, and a row for each class, tag or value. Of many classes, those without images have none."""
     columns = list(dict.fromkeys(key for row in scores.per_class.values() for key in row))
     rows = [
         [name, *(score_text(key, row[key]) if key in row else "" for key in columns)]
         for name, row in scores.per_class.items()
+        if row.get("images", 1) or len(scores.per_class) <= MOST_CLASSES_IN_MATRIX
     ]
     return ["", *map(score_title, columns)], rows
 
@@ -111,7 +112,9 @@ def export_line(export: Export) -> str:
     if export.points_lost is not None:
         agreement += f", score {-export.points_lost:+z.2f} points"
     if export.resized:
-        agreement += "; from the files, " + " and ".join(f"{value:.4g} {way}" for way, value in export.resized.items())
+        agreement += f"; from the files, {score_title(export.resized_score)} " + " and ".join(
+            f"{score_text(export.resized_score, value)} {way}" for way, value in export.resized.items()
+        )
     if export.float_operations:
         agreement += f"; {', '.join(export.float_operations)} stayed in float32"
     return (
@@ -125,7 +128,7 @@ def rule_line(figures: dict[str, float], sought: Sequence[str]) -> str:
     return f"on test images, it {', '.join(parts)}"
 
 
-def run_data(run: Run) -> dict[str, Any]:
+def run_data(run: RunFolder) -> dict[str, Any]:
     record = run.record
     scores = {"validation": record.validation, "test": record.test, "test_augmented": record.test_augmented}
     return (
@@ -139,11 +142,11 @@ def run_data(run: Run) -> dict[str, Any]:
     )
 
 
-def run_text(run: Run) -> str:
+def run_text(run: RunFolder) -> str:
     return labelled(run_lines(run))
 
 
-def run_lines(run: Run) -> dict[str, str]:
+def run_lines(run: RunFolder) -> dict[str, str]:
     record = run.record
     if not (record.validation and record.test):
         return {"Run": str(run.folder), "Status": record.status}

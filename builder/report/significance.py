@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special  # which loads in a third of the time of scipy.stats
 
 from builder.report.results import score_text, score_title
+from builder.runs.folder import RunFolder
 from builder.runs.images import groups_of_test_images
-from builder.runs.run import Run
 from builder.tasks.scores import Scores, merit
 
 LEVEL = 0.05
@@ -35,7 +35,7 @@ class PairedTest(NamedTuple):
 
 
 def paired_test(
-    names: tuple[str, str], ours: Sequence[Run], theirs: Sequence[Run], score: str, tests: int
+    names: tuple[str, str], ours: Sequence[RunFolder], theirs: Sequence[RunFolder], score: str, tests: int
 ) -> PairedTest:
     """On the same test images. `tests` is how many are made together, each of which could be a false alarm."""
     first, second = (
@@ -72,7 +72,7 @@ def paired_test(
     return PairedTest(*names, winner, method, len(gaps), float(p_value), bool(p_value >= LEVEL), sentence)
 
 
-def parent_sentence(run: Run, parents_scores: Scores, parents_results: dict[str, np.ndarray]) -> str:
+def parent_sentence(run: RunFolder, parents_scores: Scores, parents_results: dict[str, np.ndarray]) -> str:
     """Whether a fine-tuned run beats the one that it started from, on its own test images."""
     assert run.record.test
     name = run.task.deciding(run.record.test, run.config.train)

@@ -16,7 +16,7 @@ def text_of(subject: Any) -> str:
     match type(subject).__name__:
         case "Plan":
             return summary_text(subject, WIDTH)
-        case "Run":
+        case "Run" | "RunFolder":
             return run_text(subject)
         case "Scores":
             return scores_text(subject, WIDTH)

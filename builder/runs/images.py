@@ -10,17 +10,20 @@ import numpy as np
 
 from builder.data import Collection, Dataset, Split, load_dataset, read_source
 from builder.data.cache import recalled, remembered
+from builder.data.collecting import collect
 from builder.data.dataset import Array, Images, Rows
 from builder.data.images import Decoder
 from builder.data.pixels import has_deep_pictures
 from builder.data.seen import THUMBNAIL, Seen, thumbnails_of, without_test_images
 from builder.data.splits import dataset_of_rows, split_collection
 from builder.errors import InputError
+from builder.runs import migrations
+from builder.runs.folder import RESUMING_SETTINGS, RunFolder
+from builder.runs.manifest import listing_in
+from builder.runs.migrations import first_reading
 from builder.runs.record import SplitFacts
-from builder.runs.run import RESUMING_SETTINGS, Run
 from builder.spec import Config
 from builder.spec.overrides import Settings
-from builder.spec.recipe import DATA_RULES
 from builder.support.findings import valid_text
 from builder.support.progress import SILENT, Progress
 
@@ -36,7 +39,7 @@ def split_facts(dataset: Dataset) -> dict[str, SplitFacts]:
     }
 
 
-def as_the_run_had_it(run: Run, dataset: Dataset) -> Dataset:
+def as_the_run_had_it(run: RunFolder, dataset: Dataset) -> Dataset:
     """With the run's own splits, if this is its data. Other data stays as it is."""
     if stored := _with_stored_splits(run, dataset.train.collection):
         return replace(dataset, train=stored.train, validation=stored.validation, test=stored.test)
@@ -45,27 +48,36 @@ def as_the_run_had_it(run: Run, dataset: Dataset) -> Dataset:
     return without_test_images(dataset, run.seen().has_exactly(dataset.test))  # those of its parent or its teacher
 
 
-def _with_stored_splits(run: Run, collection: Collection) -> Dataset | None:
+def _with_stored_splits(run: RunFolder, collection: Collection) -> Dataset | None:
     """Another version, or another machine's rounding, might call one more pair of pictures copies."""
-    rows = run.splits()
-    if not rows or set(collection.classes) != set(run.classes):
+    if set(collection.classes) != set(run.classes):
         return None
-    dataset = dataset_of_rows(collection, rows, run.config.data)
-    return dataset if dataset.fingerprint == run.record.data.fingerprint else None
+    rows = run.splits()
+    if not rows and run.record.data.has_first_reading and "train" in collection.parts:
+        with suppress(InputError):
+            rows = first_reading.rows(collection, run.config.data)
+    dataset = dataset_of_rows(collection, rows, run.config.data) if rows else None
+    return dataset if dataset and dataset.fingerprint == run.record.data.fingerprint else None
 
 
-def dataset_of(run: Run, config: Config, progress: Progress = SILENT, *, download: bool = True) -> Dataset:
+def _read_again(run: RunFolder, config: Config, progress: Progress = SILENT, *, download: bool = True) -> Collection:
+    """The config's source, as the run read its own."""
+    if listing := listing_in(run.manifest(), config.data):
+        return collect(listing, Decoder.of(config), config.data, progress)
+    read = first_reading.read if run.record.data.has_first_reading else read_source
+    return read(config, progress, download=download)
+
+
+def dataset_of(run: RunFolder, config: Config, progress: Progress = SILENT, *, download: bool = True) -> Dataset:
     """The config's data, which has the run's own splits if it is the run's."""
-    if run.splits() and (stored := _with_stored_splits(run, read_source(config, progress, download=download))):
-        return replace(stored, source=config.data.source)
+    if run.splits() or run.record.data.has_first_reading:
+        with suppress(InputError):  # other data may need today's reading, which says what is wrong
+            if stored := _with_stored_splits(run, _read_again(run, config, progress, download=download)):
+                return replace(stored, source=config.data.source)
     return as_the_run_had_it(run, load_dataset(config, progress, download=download))
 
 
-def has_same_data(run: Run, dataset: Dataset) -> bool:
-    return split_facts(as_the_run_had_it(run, dataset)) == run.record.data.splits
-
-
-def require_same_data(run: Run, dataset: Dataset) -> None:
+def require_same_data(run: RunFolder, dataset: Dataset) -> None:
     before = run.record.data
     reasons = []
     if changed := set(before.classes) ^ set(dataset.classes):
@@ -79,7 +91,7 @@ def require_same_data(run: Run, dataset: Dataset) -> None:
         raise InputError(f"{run.folder}: its data has changed since it began: {reasons[0]}. Restore it, or train anew")
 
 
-def own_data(run: Run, data: Path | str | Dataset | None, settings: Settings, progress: Progress) -> Dataset:
+def own_data(run: RunFolder, data: Path | str | Dataset | None, settings: Settings, progress: Progress) -> Dataset:
     """The run's data, from where `data` says that it is now. It is refused if it has changed."""
     if isinstance(data, Dataset):
         dataset = as_the_run_had_it(run, data)
@@ -89,7 +101,7 @@ def own_data(run: Run, data: Path | str | Dataset | None, settings: Settings, pr
     return dataset
 
 
-def _test_at_hand(run: Run) -> Split | None:
+def _test_at_hand(run: RunFolder) -> Split | None:
     """The run's test images, if exactly those are on this machine."""
     try:
         test = dataset_of(run, run.config, download=False).test
@@ -98,14 +110,14 @@ def _test_at_hand(run: Run) -> Split | None:
     return test if test.fingerprint == run.record.data.splits["test"].fingerprint else None
 
 
-def own_test_images(run: Run, positions: Rows) -> Images | None:
+def own_test_images(run: RunFolder, positions: Rows) -> Images | None:
     test = _test_at_hand(run)
     return None if test is None else test.images(positions)
 
 
-def groups_of_test_images(runs: Sequence[Run]) -> Rows | None:
+def groups_of_test_images(runs: Sequence[RunFolder]) -> Rows | None:
     """For runs with the same test images. Older runs did not keep the groups, which then come from the data."""
-    for results in map(Run.test_results, runs):
+    for results in map(RunFolder.test_results, runs):
         if "group" in results:
             return results["group"]
     kinds = {finding.kind for finding in runs[0].findings}
@@ -114,29 +126,29 @@ def groups_of_test_images(runs: Sequence[Run]) -> Rows | None:
     return None if "groups" in kinds else np.arange(len(results["error"]))
 
 
-def source_to_score(run: Run, config: Config, progress: Progress) -> Collection:
+def source_to_score(run: RunFolder, config: Config, progress: Progress) -> Collection:
     """The run's own data is read by the rules that it was trained under, and other data by today's."""
-    if config.data.rules < DATA_RULES and not config.data.is_public:
-        if not run.config.data.is_public:
-            with suppress(InputError):
-                as_then = read_source(config, progress)
-                if config.data.source == run.config.data.source or _own_test(run, as_then) is not None:
-                    return as_then
-        config = config.with_data(rules=DATA_RULES, pixel_range="type")
-    collection = read_source(config, progress)
+    if run.record.data.has_first_reading and not run.config.data.is_public:
+        with suppress(InputError):
+            as_then = _read_again(run, config, progress)
+            if config.data.source == run.config.data.source or _own_test(run, as_then) is not None:
+                return as_then
+    if run.record.data.has_first_reading:
+        return read_source(config, progress)
+    collection = _read_again(run, config, progress)
     if Decoder.of(config).pixel_range == "measure" and has_deep_pictures(collection):
         return read_source(config.with_data(pixel_range="type"), progress)  # the run had none to measure
     return collection
 
 
-def images_to_score(run: Run, source: Collection | Dataset, progress: Progress) -> Unseen:
+def images_to_score(run: RunFolder, source: Collection | Dataset, progress: Progress) -> Unseen:
     """The source's test images, or all where it has none, without those that the run has seen."""
     for finding in source.findings:
-        progress.note(str(finding))
+        progress.note(finding.brief)
     split = _own_test(run, source)
     if split is not None and run.has_published_test_set:
         return Unseen(split)
-    if split is not None and run.record.format > 1:
+    if split is not None and migrations.has_checked_its_test_images(run.record):
         # Training has held it against its parents. The rule for copies may have learned more since.
         is_itself_seen = is_seen = _is_in_seen_group(split, run.seen().has_exactly(split.collection.everything))
     else:
@@ -155,14 +167,14 @@ def images_to_score(run: Run, source: Collection | Dataset, progress: Progress) 
     return Unseen(replace(split, rows=split.rows[~is_seen]), left_out)
 
 
-def _test_or_all(run: Run, source: Collection | Dataset) -> Split:
+def _test_or_all(run: RunFolder, source: Collection | Dataset) -> Split:
     if isinstance(source, Dataset):
         return source.test
-    _require_knowable(run, source)
+    migrations.require_knowable(run.folder, run.config, run.record, run.seen().digests, source)
     return Split(source, source.parts["test"]) if "test" in source.parts else source.everything
 
 
-def without_images_of(parent: Run, dataset: Dataset, own: Seen | None) -> Dataset:
+def without_images_of(parent: RunFolder, dataset: Dataset, own: Seen | None) -> Dataset:
     """For a run that starts from `parent`, or learns from it. `own` is what the run has seen of a public set."""
     test = dataset.test
     is_known = own.has_exactly(test) if own else _is_in_seen_group(test, seen_by(parent, test.collection))
@@ -174,7 +186,7 @@ def without_images_of(parent: Run, dataset: Dataset, own: Seen | None) -> Datase
     return without_test_images(dataset, is_known)
 
 
-def seen_by(run: Run, collection: Collection) -> Array:
+def seen_by(run: RunFolder, collection: Collection) -> Array:
     """Which of a source's images the run has trained or validated on, or are copies of those."""
     return run.seen().has(collection, lambda: _thumbnails_at_hand(run))
 
@@ -190,24 +202,22 @@ def keep_thumbnails(dataset: Dataset) -> None:
         remembered(f"thumbnails {dataset.fingerprint}", lambda: thumbnails_of(dataset.train.collection))
 
 
-def _thumbnails_at_hand(run: Run) -> Array:
+def _thumbnails_at_hand(run: RunFolder) -> Array:
     """Of the run's data, and of that of the runs that it builds on."""
     found, waiting, visited = [np.empty(0, THUMBNAIL)], [run], {run.folder.resolve()}
     while waiting:
         run = waiting.pop()
         with suppress(InputError):
             kept = recalled(f"thumbnails {run.record.data.fingerprint}")
-            found.append(thumbnails_of(read_source(run.config, download=False)) if kept is None else kept)
-        for folder in {
-            Path(each) for each in (run.config.train.parent_run, run.config.train.teacher) if each
-        } - visited:
+            found.append(thumbnails_of(_read_again(run, run.config, download=False)) if kept is None else kept)
+        for folder in set(run.origins) - visited:
             visited.add(folder)
             with suppress(InputError):
-                waiting.append(Run.open(folder))
+                waiting.append(RunFolder.open(folder))
     return np.concatenate(found)
 
 
-def _own_test(run: Run, source: Collection | Dataset) -> Split | None:
+def _own_test(run: RunFolder, source: Collection | Dataset) -> Split | None:
     """The run's test images, if this is the very data that it had."""
     if isinstance(source, Dataset):
         dataset = source
@@ -218,18 +228,3 @@ def _own_test(run: Run, source: Collection | Dataset) -> Split | None:
             return None
     dataset = as_the_run_had_it(run, dataset)
     return dataset.test if split_facts(dataset) == run.record.data.splits else None
-
-
-def _require_knowable(run: Run, collection: Collection) -> None:
-    """A run of format 1 knows its images only by their exact pixels, and so not once they are saved again."""
-    if run.record.format > 1 or run.config.data.is_public or "test" in collection.parts:
-        return
-    sizes = {name: split.images for name, split in run.record.data.splits.items()}
-    is_its_data = collection.origin == run.config.data.source or len(collection.targets) == sum(sizes.values())
-    known = int(np.isin(collection.digests, run.seen().digests).sum())
-    has_lost_some = known < sizes["train"] + sizes["validation"]
-    if is_its_data and has_lost_some and len(collection.targets) - known > sizes["test"]:
-        raise InputError(
-            f"{run.folder}: its images have been changed since it trained, so it cannot tell which of them it has "
-            "seen; restore them, or score a folder of new ones"
-        )

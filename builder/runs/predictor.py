@@ -11,7 +11,9 @@ import numpy as np
 
 from builder.data.dataset import Array, Images, Rows, Split
 from builder.data.images import Decoder
-from builder.support.hardware import is_slow_on_one_image
+from builder.plan import make_plan
+from builder.runs.model import TrainedModel
+from builder.support.hardware import cpu_batch_size, is_slow_on_one_image
 from builder.support.interrupts import stop_if_interrupted
 from builder.support.progress import SILENT, Progress
 from builder.tasks.base import Task
@@ -121,6 +123,12 @@ class Predictor:
             return as_it_is | {"outputs": np.sum([weight * each["outputs"] for weight, each in answers], axis=0)}
 
         return replace(self, answer=over_views)
+
+
+def predictor_of(model: TrainedModel, answer: Callable[[Images], Answers]) -> Predictor:
+    """For a function that gives the model's outputs."""
+    batch_size = cpu_batch_size(make_plan(model.config).peak_activations)
+    return Predictor(answer, model.task, model.classes, model.decoder, batch_size, model.rule)
 
 
 def some_answers(answers: Answers, rows: Rows | slice) -> Answers:

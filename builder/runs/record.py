@@ -49,6 +49,7 @@ class DataFacts(Part):
     swapped: tuple[str, str] | None = None
     # What each number among labels from Python stands for; empty where they are the names. Older runs do not say.
     label_names: tuple[str, ...] | None = None
+    has_first_reading: bool | None = None  # whether it was read as release 0.1.0 did. Migrating an older run sets it
 
 
 class Timing(NamedTuple):
@@ -78,6 +79,7 @@ class Export(Part):
     float_operations: list[str] = []  # of an int8 export: those that LiteRT has no integer form of
     # The main score of test images from their original files, resized with and without antialiasing.
     resized: dict[str, float] = {}
+    resized_score: str = "score"  # its name, which older runs do not have
     latency_ms: float
     processor: str  # that the latency was measured on
 

@@ -10,6 +10,7 @@ from typing import Any
 import optuna
 import yaml
 
+from builder.models import Run
 from builder.report.comparison import Comparison
 from builder.report.figures import embedded_figure
 from builder.report.figures.charts import pareto_front, search_figure
@@ -17,8 +18,8 @@ from builder.report.page import write_report
 from builder.report.results import export_line, rule_line, score_text, score_title
 from builder.report.tables import Cell, Grid
 from builder.report.text import labelled
+from builder.runs.folder import REPORT
 from builder.runs.record import Export
-from builder.runs.run import REPORT, Run
 from builder.searching.costs import TITLES, cost_text, costs_text
 from builder.searching.proposing import Candidate
 from builder.searching.spaces import SearchSpace

@@ -12,6 +12,7 @@ from typing import Any
 from builder.errors import CheckError, InputError, Interrupted
 from builder.export import export
 from builder.export.formats import require_writable
+from builder.plan import make_plan
 from builder.report.comparison import compare
 from builder.searching.costs import CostModel, cost_text, costs_text
 from builder.searching.outcome import SEARCH_RECORD, Attempt, Best, SearchOutcome, tidy_config
@@ -24,9 +25,8 @@ from builder.startup import import_keras
 from builder.support.files import locked
 from builder.support.progress import SILENT, Progress
 from builder.sweep.pool import Pool
-from builder.sweep.running import SWEEPS, require_cluster, result_line, workers
+from builder.sweep.running import SWEEPS, preparer_for, require_cluster, result_line, workers
 from builder.sweep.trials import Preparer, Trial, stored_runs
-from builder.training.readiness import require_trainable
 
 SEEDS = 3
 FINISHING_SECONDS = 15  # for each of the winner's seeds: its test, its export and its report
@@ -36,7 +36,7 @@ def run_search(
     space: Space, out: Path | str = ".", progress: Progress = SILENT, *, ray: str | None = None
 ) -> SearchOutcome:
     require_cluster(ray)
-    search = _Search(space, Path(out), progress)
+    search = _Search(space, preparer_for(Path(out), ray, progress))
     outcome = search.outcome
     outcome.folder.mkdir(parents=True, exist_ok=True)
     with locked(outcome.folder, "search"):
@@ -54,19 +54,18 @@ def run_search(
 
 
 class _Search:
-    def __init__(self, space: Space, out: Path, progress: Progress) -> None:
-        sweep = space.sweep
+    def __init__(self, space: Space, preparer: Preparer) -> None:
+        sweep, out, progress = space.sweep, preparer.out, preparer.progress
         assert sweep.search
         self.settings, self.out, self.progress, self.started = sweep.search, out, progress, time.monotonic()
         candidates = GivenValues(space) if space.searched else Architectures(space)
-        require_trainable(candidates.base)
         budget, first_seed = sweep.budget, candidates.base.config.train.seed
         self.seeds = sweep.seeds or tuple((first_seed + number) % 2**32 for number in range(SEEDS))
         is_shipped_light = "format" in budget.model_fields_set or not budget.limits.keys().isdisjoint(MEASURED)
         self.format = budget.format if is_shipped_light else "savedmodel"
         require_writable(self.format)
-        self.preparer = Preparer(progress)
-        plan, dataset, _ = self.preparer.planned(candidates.base.config)
+        self.preparer, job = preparer, preparer.job(candidates.base)
+        plan, dataset = job.plan, job.dataset
         candidates.outputs = plan.last.output[0]
         candidates.training_images = len(dataset.train)
 
@@ -175,8 +174,9 @@ class _Search:
         return trial
 
     def _trial(self, candidate: Candidate, name: str, seed: int) -> Trial:
-        plan, dataset, parent = self.preparer.planned(candidate.plan.config.model_copy(update={"name": name}))
-        trial = Trial(plan.config.with_train(seed=seed), dataset, parent=parent, is_tested=False)
+        named = candidate.plan.config.model_copy(update={"name": name})
+        trial = Trial.of(self.preparer.job(make_plan(named)), seed)
+        trial.is_tested = False
         trial.take_over(stored_runs(self.out, name))
         trial.is_validated = len(trial.history) >= trial.epochs
         return trial

@@ -122,6 +122,7 @@ def validated(document: Table, name: str, problems: list[str], catalogue: Catalo
     if "origin" in document:
         problems.append(document.pop("origin").place.problem("unknown key; remove it"))
     _expand_layers(document, problems)
+    _drop_stored_rules(document)
 
     values = plain(document) | {"origin": Origin(document)}
     for part, key in PATH_KEYS:
@@ -142,6 +143,13 @@ def validated(document: Table, name: str, problems: list[str], catalogue: Catalo
     if problems:
         raise InvalidConfigError(problems, config)
     return config
+
+
+def _drop_stored_rules(document: Table) -> None:
+    """Runs of release 0.2.0 have `data.rules` in their configs, and those still have to load."""
+    data = document.get("data")
+    if isinstance(data, Table) and "rules" in data and not data["rules"].place.is_setting:
+        document["data"] = Table({key: value for key, value in data.items() if key != "rules"}).at(data.place)
 
 
 def _teacher_path(teacher: Text, catalogue: Catalogue) -> str:

@@ -20,7 +20,6 @@ from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Se
 PixelRange: TypeAlias = Literal["measure", "type"] | tuple[float, float]
 
 FLIP_EFFECTS = {"keep": (1, 0), "negate": (-1, 0), "complement": (-1, 1)}  # on a target: a factor and an offset
-DATA_RULES = 2
 MOST_SIZES = 20  # that images grow through
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 ARRAYS = "arrays"  # the source that a run records when its data came from Python
@@ -60,6 +59,9 @@ class Normalize(Section):
 
     mean: Annotated[tuple[float, ...], OneOrMany]
     std: Annotated[tuple[Positive, ...], OneOrMany]
+
+    def for_channels(self, channels: int) -> "Normalize":
+        return Normalize(mean=self.mean * (channels // len(self.mean)), std=self.std * (channels // len(self.std)))
 
 
 class Augment(Section):
@@ -133,9 +135,6 @@ class Data(Section):
     pixel_range: Annotated[PixelRange, WrapValidator(_pixel_range)] = Field(
         "measure", description="The values that are black and white in pictures of more than 8 bits."
     )
-    rules: Annotated[int, Field(ge=1, le=DATA_RULES)] = Field(
-        DATA_RULES, description="The edition of the rules that read and split a source. A stored run keeps its own."
-    )
     normalize: Annotated[Normalize | None, BeforeValidator(_normalize)] = Field(
         None, description="By default, measured on the training part."
     )
@@ -145,11 +144,6 @@ class Data(Section):
     @classmethod
     def _a_stated_share_is_exact(cls, values: Any) -> Any:
         return {"min_validation": 0} | values if isinstance(values, dict) and "validation" in values else values
-
-    @property
-    def has_near_copies(self) -> bool:
-        """Whether pictures that are not exactly alike can count as copies."""
-        return self.rules > 1 and self.copies == "near"
 
     @property
     def is_public(self) -> bool:
@@ -284,17 +278,6 @@ class Train(Section):
         1, description="GPUs that share each batch."
     )
     precision: Annotated[Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"], AnyCase] = "auto"
-
-    @property
-    def parent_run(self) -> Path | None:
-        """Loading makes a run's folder absolute, and leaves the name of timm's weights as it is."""
-        is_folder = self.start_from and Path(self.start_from).is_absolute() and not self.starts_from_keras
-        return Path(str(self.start_from)) if is_folder else None
-
-    @property
-    def starts_from_keras(self) -> bool:
-        path = Path(self.start_from or "")
-        return path.suffix.lower() in KERAS_SUFFIXES and not path.is_dir()
 
     @property
     def peak_rate(self) -> float:

@@ -1,6 +1,7 @@
 """Writing files so that a reader, or a crash, never finds half of one."""
 
 import errno
+import hashlib
 import itertools
 import os
 import shutil
@@ -65,7 +66,9 @@ def locked(folder: Path, what: str) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"{folder}: another process or thread is working on this {what}; wait for it to end") from None
+        raise InputError(
+            f"{folder}: another process is working on this {what}, or a thread; wait for it to end"
+        ) from None
     try:
         remove_scratch_folders(folder)
         yield
@@ -91,6 +94,11 @@ def copy(source: Path, target: Path) -> None:
         return
     with source.open("rb") as original, naming(target), target.open("wb") as written:
         shutil.copyfileobj(original, written)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def flush(path: Path) -> None:

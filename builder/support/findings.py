@@ -29,6 +29,11 @@ class Finding(BaseModel):
     def shortened(self) -> Self:
         return self.model_copy(update={"examples": self.examples[:EXAMPLES_STORED]})
 
+    @property
+    def brief(self) -> str:
+        """For a terminal. The `data` command has the lists."""
+        return self.message if self.kind in ("copies", "disputed_labels", "leak") else str(self)
+
     def __repr__(self) -> str:
         return f"<{self.kind}: {self.message}>"
 

@@ -2,6 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
+
+# It gets each epoch's figures, and stops the training by returning True.
+OnEpoch: TypeAlias = Callable[[dict[str, float]], object]
 
 
 class Progress:

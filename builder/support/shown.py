@@ -1,13 +1,16 @@
-"""What the front door hands out can be printed, and shows itself in a notebook."""
+"""What the Python interface hands out can be printed, and shows itself in a notebook."""
 
-from importlib import import_module
+from collections.abc import Callable
+from typing import ClassVar
 
 
 class Shown:
-    """The views are imported on demand, as they need Matplotlib and know every part."""
+    """The views know every part, so `builder.report` brings them, and no part has to know of it."""
+
+    views: ClassVar[dict[str, Callable[[object], str]]] = {}
 
     def __str__(self) -> str:
-        return str(import_module("builder.report.views").text_of(self))
+        return Shown.views.get("text", repr)(self)
 
-    def _repr_html_(self) -> str:
-        return str(import_module("builder.report.notebook").html_of(self))
+    def _repr_html_(self) -> str | None:
+        return Shown.views["html"](self) if Shown.views else None

@@ -18,7 +18,6 @@ from builder.support.wording import argument
 from builder.sweep.pool import News, Pool
 from builder.sweep.trials import Trial
 from builder.sweep.worker import RemoteWorker, bring_home, order_for, other_runs
-from builder.training.parents import teacher_of
 
 CONNECT_SECONDS = 10
 TRIALS_FOR_A_WORKER = 25  # TensorFlow never gives memory back
@@ -126,9 +125,15 @@ class RayPool(Pool):
     def _sent_for(self, trial: Trial) -> tuple[Any, Any]:
         """Its data and the runs that it needs, in Ray's store, where a machine's workers share them."""
         config, augment = trial.config, trial.config.data.augment
-        key = id(trial.dataset), augment.crop, augment.aliasing > 0, config.train.start_from, config.train.teacher
+        key = (
+            id(trial.dataset.train.collection),
+            augment.crop,
+            augment.aliasing > 0,
+            config.train.start_from,
+            config.train.teacher,
+        )
         if key not in self.sent:
-            decoders = [run.decoder for run in (trial.parent, teacher_of(config, trial.dataset.classes)) if run]
+            decoders = [run.decoder for run in trial.origins]
             self.sent[key] = ray.put(self_contained(trial.dataset, config, decoders)), ray.put(other_runs(config))
         return self.sent[key]  # type: ignore[no-any-return]
 

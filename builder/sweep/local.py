@@ -1,8 +1,8 @@
 """Workers on this machine. Each is a process of its own, so a crash costs no more than its trial's last epoch."""
 
 import itertools
-import json
 import os
+import pickle
 import queue
 import re
 import shutil
@@ -16,10 +16,10 @@ from typing import Any
 
 import psutil
 
-from builder.spec import dump_config
 from builder.support.files import scratch_folder
 from builder.sweep.pool import News, Pool
 from builder.sweep.trials import Trial
+from builder.sweep.worker import bring_home, order_for
 
 MOST_MEMORY_SHARE = 0.25  # TensorFlow never gives memory back, so a worker that holds more is replaced
 
@@ -36,15 +36,15 @@ def visible_gpus() -> list[str]:
 
 
 class _Worker:
-    def __init__(self, slots: list[str], are_gpus: bool, log: Path, inbox: "queue.Queue[tuple[_Worker, Any]]") -> None:
+    def __init__(
+        self, slots: list[str], environment: dict[str, str], log: Path, inbox: "queue.Queue[tuple[_Worker, Any]]"
+    ) -> None:
         self.slots = slots
         self.trial: Trial | None = None
-        environment = os.environ | ({"CUDA_VISIBLE_DEVICES": ",".join(slots)} if are_gpus else {})
         with log.open("ab") as file:
             # It ends when its standard input closes, so it cannot outlive this process. Ctrl-C is for us alone.
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "builder.cli.trial"],
-                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=file,
@@ -55,16 +55,16 @@ class _Worker:
 
     def _listen(self, inbox: "queue.Queue[tuple[_Worker, Any]]") -> None:
         assert self.process.stdout
-        with self.process.stdout as lines:
-            for line in lines:
-                with suppress(ValueError):  # what a library prints as it is imported
-                    inbox.put((self, json.loads(line)))
+        with self.process.stdout as results, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                inbox.put((self, pickle.load(results)))
         inbox.put((self, None))
 
     def send(self, message: object) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError):  # its end is in the inbox
-            self.process.stdin.write(json.dumps(message).encode() + b"\n")
+            self.process.stdin.write(pickle.dumps(message))
+            self.process.stdin.flush()
 
     def is_worn_out(self) -> bool:
         try:
@@ -75,7 +75,8 @@ class _Worker:
 
     def end(self) -> int:
         assert self.process.stdin
-        self.process.stdin.close()
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
         return self.process.wait()
 
 
@@ -101,39 +102,24 @@ class LocalPool(Pool):
             return False
         worker = self._worker_for(slots, log)
         worker.trial = trial
-        config = self.scratch / f"{id(trial)}.yaml"
-        config.write_text(dump_config(trial.config), encoding="utf-8")
-        has_moved = trial.run and trial.run.config.data.source != trial.config.data.source
-        worker.send(
-            {
-                "config": str(config),
-                "run": trial.run and str(trial.run.folder),
-                "data": trial.config.data.source if has_moved else None,
-                "out": str(self.out),
-                "log": str(log),
-                "tests": trial.is_tested,
-            }
-        )
+        worker.send((order_for(trial), log.absolute()))
         return True
 
     def wait(self) -> tuple[Trial, News]:
-        worker, message = self.inbox.get()
+        worker, result = self.inbox.get()
         while worker.trial is None:  # the end of one that we have dismissed
-            worker, message = self.inbox.get()
+            worker, result = self.inbox.get()
         trial = worker.trial
-        if message and "row" in message:
-            trial.history[int(message["row"]["epoch"]) - 1 :] = [message["row"]]
+        if result is None:
+            worker.trial = None
+            return trial, self._crashed(trial, self._dismiss(worker))
+        bring_home(trial, result, self.out)
+        if not result.is_final and not trial.error:
             return trial, News.EPOCH
         worker.trial = None
-        trial.look_again(self.out)
-        if message is None:
-            return trial, self._crashed(trial, self._dismiss(worker))
-        if message["error"]:
+        if trial.error:
             self._dismiss(worker)  # who knows what state its GPU is in
-            reason = re.sub(rf"{re.escape(str(self.scratch))}\S+ ", "", message["error"])
-            trial.error = re.sub(r"\s*\n\s*", " ", reason)
-        elif trial.run is None:
-            trial.error = "its data changed while the sweep was running"
+            trial.error = re.sub(r"\s*\n\s*", " ", trial.error)
         return trial, News.ENDED
 
     def answer(self, trial: Trial, goes_on: bool) -> None:
@@ -142,8 +128,6 @@ class LocalPool(Pool):
     def close(self) -> None:
         for worker in list(self.workers):
             self._dismiss(worker)
-            if worker.trial:
-                worker.trial.look_again(self.out)
         self.to_close.close()
 
     def _free_slots(self) -> list[str]:
@@ -156,7 +140,10 @@ class LocalPool(Pool):
                 return worker
             if set(worker.slots) & set(slots):
                 self._dismiss(worker)
-        self.workers.append(_Worker(slots, bool(self.gpus), log, self.inbox))
+        environment = os.environ | {"TMPDIR": str(self.scratch)}  # so that a killed worker leaves nothing behind
+        if self.gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(slots)
+        self.workers.append(_Worker(slots, environment, log, self.inbox))
         return self.workers[-1]
 
     def _dismiss(self, worker: _Worker) -> int:

@@ -11,16 +11,17 @@ from builder.errors import InputError, Interrupted, require_extra
 from builder.report.comparison import Comparison, compare
 from builder.report.page import write_report
 from builder.report.results import score_text, score_title
-from builder.runs.run import REPORT
+from builder.runs.folder import REPORT
 from builder.support.files import locked, replacing
 from builder.support.progress import SILENT, Progress
 from builder.support.shown import Shown
 from builder.sweep.local import LocalPool
 from builder.sweep.pool import Pool
-from builder.sweep.trials import Trial, prepare_trials
+from builder.sweep.trials import Preparer, Trial, prepare_trials
 from builder.sweep.variants import Study
 
 SWEEPS, SWEEP_RECORD = "sweeps", "sweep.json"
+TEACHERS = "teachers"  # the folder for their logs
 MOST_DROPPED_SHOWN = 10
 
 
@@ -61,7 +62,7 @@ def run_sweep(study: Study, out: Path | str = ".", progress: Progress = SILENT, 
     require_cluster(ray)
     if study.prunes:
         require_extra("search", "optuna")
-    outcome = Outcome(study, out / SWEEPS / study.name, prepare_trials(study, out, progress))
+    outcome = Outcome(study, out / SWEEPS / study.name, prepare_trials(study, preparer_for(out, ray, progress)))
     if not outcome.trials:
         first = study.variants[0]
         raise InputError(f"every variant is dropped, so nothing is left to train. {first.title}: {first.dropped}")
@@ -85,6 +86,16 @@ def run_sweep(study: Study, out: Path | str = ".", progress: Progress = SILENT, 
             write_report(outcome.comparison, outcome.report_file)
             outcome.save()
     return outcome
+
+
+def preparer_for(out: Path, ray: str | None, progress: Progress) -> Preparer:
+    def train(teacher: Trial) -> None:
+        folder = out / SWEEPS / TEACHERS
+        folder.mkdir(parents=True, exist_ok=True)
+        with workers(out, folder, ray, progress) as pool:
+            list(pool.run(iter([teacher])))
+
+    return Preparer(out, progress, train)
 
 
 def require_cluster(ray: str | None) -> None:

@@ -1,24 +1,25 @@
 """A trial is one variant with one seed. Its state is that of its run, so there is no other to keep in step."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from builder.data import Dataset, load_dataset
 from builder.data.images import Decoder
-from builder.errors import InputError
-from builder.plan import Plan
-from builder.runs.images import has_same_data
-from builder.runs.run import HISTORY, RUNS, Run
+from builder.errors import CheckError, InputError
+from builder.models import Run
+from builder.plan import Plan, make_plan
+from builder.runs.folder import HISTORY, RUNS, RunFolder
+from builder.runs.images import split_facts
+from builder.runs.migrations import migrated_config
 from builder.spec import Config
 from builder.support.files import numbers_in
 from builder.support.progress import Progress
 from builder.sweep.variants import Study
 from builder.tasks.scores import merit
-from builder.training.parents import teacher_of
-from builder.training.readiness import plan_for_data
+from builder.training.job import Job, prepare_job
 from builder.training.schedules import run_length
 
 
@@ -28,12 +29,18 @@ class Trial:
     dataset: Dataset
     run: Run | None = None
     error: str | None = None
-    parent: Run | None = None
+    parent: RunFolder | None = None
+    origins: Sequence[RunFolder] = ()  # the runs that it starts from or learns from
     is_tested: bool = True  # a search's trials stop before the test images, as runs that `resume` would finish
     is_pruned: bool = False
     is_validated: bool = False  # it has done all its epochs
     history: list[dict[str, float]] = field(default_factory=list)
     lost_workers: int = 0
+
+    @classmethod
+    def of(cls, job: Job, seed: int | None = None) -> Self:
+        config = job.config if seed is None else job.config.with_train(seed=seed)
+        return cls(config, job.dataset, parent=job.parent, origins=job.origins)
 
     def __str__(self) -> str:
         return f"{self.config.name}, seed {self.config.train.seed}"
@@ -74,37 +81,28 @@ class Trial:
         return folder / "logs" / f"{self.config.name},seed={self.config.train.seed}.log"
 
     def take_over(self, runs: Iterable[Run]) -> None:
-        """Goes on from what was trained before this sweep."""
-        self._find_run(runs)
-        if self.run and self.run.record.status == "failed":
-            self.error = f"{self.run.folder} diverged, and would again"
-
-    def _find_run(self, runs: Iterable[Run]) -> None:
-        """A run of exactly this config, on exactly these images: a finished one if there is any."""
-        self.run = None
+        """Goes on from a run of exactly this config, on exactly these images: a finished one if there is any."""
         for run in filter(self._is_own, runs):
             if run.is_finished or self.run is None:
                 self.run = run
             if run.is_finished:
                 break
         self.history = self.run.history() if self.run and (self.run.folder / HISTORY).exists() else []
+        if self.run and self.run.record.status == "failed":
+            self.error = f"{self.run.folder} diverged, and would again"
 
     def renamed_run(self) -> Run | None:
         """Under this trial's name, though an earlier sweep may have trained it under another."""
         return self.run and replace(self.run, config=self.run.config.model_copy(update={"name": self.config.name}))
 
-    def look_again(self, out: Path) -> None:
-        """Once a worker has been at it."""
-        self._find_run(stored_runs(out, self.run.folder.parent.name if self.run else self.config.name))
-
     def _is_own(self, run: Run) -> bool:
         return (
             run.record.seed == self.config.train.seed
             and recipe_of(run.config) == recipe_of(self.config)
-            and (run.record.format == 1 or _newer_keys(run.config) == _newer_keys(self.config))
+            and _newer_keys(run.config) == _newer_keys(migrated_config(self.config, run.record))
             and self._has_same_start(run)
             and run.decoder.pixel_range == Decoder.of(self.config).settled().pixel_range
-            and has_same_data(run, self.dataset)
+            and split_facts(self.dataset) == run.record.data.splits
         )
 
     def _has_same_start(self, run: Run) -> bool:
@@ -130,7 +128,7 @@ def recipe_of(config: Config) -> str:
     places: Any = {
         "name": True,
         "description": True,
-        "data": {"source": True, "rules": True, "min_validation": True, "pixel_range": True, "augment": {"aliasing"}},
+        "data": {"source": True, "min_validation": True, "pixel_range": True, "augment": {"aliasing"}},
         "train": {"start_from", "calibrate", "keep_head"},
     }
     return config.model_dump_json(exclude=places)
@@ -155,43 +153,44 @@ def stored_runs(out: Path, name: str) -> Iterator[Run]:
 
 
 class Preparer:
-    """Makes trials of configs, and reads the data once for each way of reading it."""
+    """Makes jobs of configs, and reads the data once for each way of reading it."""
 
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, out: Path, progress: Progress, train: Callable[[Trial], None]) -> None:
+        """`train` finishes a trial, which is that of a teacher."""
+        self.out, self.progress, self.train = out, progress, train
         self.datasets: dict[str, Dataset] = {}
 
-    def dataset(self, config: Config) -> Dataset:
+    def job(self, plan: Plan) -> Job:
+        return prepare_job(plan, self._dataset, self._teacher)
+
+    def _dataset(self, config: Config) -> Dataset:
         reading = f"{config.input} {config.task} {config.data.model_dump(exclude={'augment', 'normalize'})}"
         if reading not in self.datasets:
             self.datasets[reading] = load_dataset(config, self.progress)
         return self.datasets[reading]
 
-    def planned(self, config: Config) -> tuple[Plan, Dataset, Run | None]:
-        """The plan for the data, the data, and the run to start from."""
-        parent = Run.open(config.train.parent_run) if config.train.parent_run else None
-        if parent:
-            parent.require_trained()
-        dataset = self.dataset(config)
-        teacher_of(config, dataset.classes)
-        return plan_for_data(config, dataset), dataset, parent
+    def _teacher(self, plan: Plan) -> Run:
+        trial = Trial.of(self.job(plan))
+        trial.take_over(stored_runs(self.out, plan.config.name))
+        if trial.status == "waiting":
+            self.progress.note(f"Teacher {plan.config.name} is trained first")
+            self.train(trial)
+        if trial.error or trial.run is None:
+            raise CheckError(f"the teacher {plan.config.name} failed: {trial.error}")
+        return trial.run
 
 
-def prepare_trials(study: Study, out: Path, progress: Progress) -> list[Trial]:
+def prepare_trials(study: Study, preparer: Preparer) -> list[Trial]:
     """Seed by seed, so that a sweep that is stopped early has seen every variant."""
-    preparer, ready = Preparer(progress), []
+    jobs, out = [], preparer.out
     for variant in study.variants:
         if variant.dropped and not variant.may_fit:
             continue
-        plan, dataset, parent = preparer.planned(variant.config())
-        variant.weigh(plan)  # again, now that the data has set the number of outputs
+        job = preparer.job(make_plan(variant.config()))
+        variant.weigh(job.plan)  # again, now that the data has set the number of outputs
         if not variant.dropped:
-            ready.append((plan.config, dataset, parent))
-    trials = [
-        Trial(config if seed is None else config.with_train(seed=seed), dataset, parent=parent)
-        for seed in study.seeds or [None]
-        for config, dataset, parent in ready
-    ]
+            jobs.append(job)
+    trials = [Trial.of(job, seed) for seed in study.seeds or [None] for job in jobs]
     # By recipe and not by name, as a new key in the grid renames every variant.
     models = {trial.config.name.partition(",")[0] for trial in trials}
     names = sorted(path.name for path in (out / RUNS).glob("*") if path.name.partition(",")[0] in models)

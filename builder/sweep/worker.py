@@ -1,4 +1,4 @@
-"""A trial's journey to a machine that shares no disk with this one, and back."""
+"""A trial's way to its worker and back. It is the same for a process here and for a machine that shares no disk."""
 
 import os
 import queue
@@ -12,15 +12,19 @@ from typing import NamedTuple, TypeAlias
 
 import yaml
 
+from builder import workflow
 from builder.data import Dataset
 from builder.data.seen import Seen
 from builder.errors import BuilderError, InputError
+from builder.models import Run
 from builder.plan import make_plan
-from builder.runs.record import RECORD, Record
-from builder.runs.run import CONFIG, HISTORY, REPORT, RUNS, SAVED_MODELS, Run
+from builder.runs.folder import CONFIG, HISTORY, REPORT, RUNS, SAVED_MODELS
+from builder.runs.images import split_facts
+from builder.runs.record import RECORD, Record, is_run
 from builder.spec import Config
 from builder.startup import start_keras
 from builder.support.files import claim, flush, replacing, scratch_folder
+from builder.support.progress import SILENT, Progress
 from builder.sweep.trials import Trial
 
 Files: TypeAlias = dict[str, bytes]  # by their paths inside a folder
@@ -57,20 +61,25 @@ def order_for(trial: Trial) -> Order:
 
 def other_runs(config: Config) -> dict[str, Files]:
     """The runs that a trial starts from and learns from, each under its key in `train`."""
-    folders = {"start_from": config.train.parent_run, "teacher": config.train.teacher}
-    return {key: _packed(Path(folder)) for key, folder in folders.items() if folder}
+    folders = {"start_from": config.train.start_from, "teacher": config.train.teacher}
+    return {key: _packed(Path(folder)) for key, folder in folders.items() if folder and is_run(folder)}
 
 
 def work(
-    order: Order, dataset: Dataset, others: dict[str, Files], goes_on: Callable[[Result], bool] = lambda _: True
+    order: Order,
+    dataset: Dataset | None,
+    others: dict[str, Files],
+    goes_on: Callable[[Result], bool] = lambda _: True,
+    progress: Progress = SILENT,
 ) -> Result:
-    """Runs on the other machine, and leaves nothing there. `goes_on` gets the run after each epoch."""
+    """Runs in the worker, and leaves nothing there. `goes_on` gets the run after each epoch.
+
+    A worker that shares our disk is sent no `dataset` and no `others`, and reads them itself.
+    """
     if (version := metadata.version("cnn-builder")) != order.version:
         raise InputError(f"a worker has cnn-builder {version}, and this machine {order.version}; install the same")
     os.environ["KERAS_BACKEND"] = order.backend
     start_keras(verbose=False)
-    from builder import workflow
-
     with tempfile.TemporaryDirectory(prefix="cnn-builder-") as scratch:
         out, error = Path(scratch), None
         folder = out / RUNS / order.config.name / "1"
@@ -86,11 +95,15 @@ def work(
             with suppress(PausedError):
                 if order.run:
                     _unpack(order.run | {CONFIG: _with_paths_of(config, order.run[CONFIG])}, folder)
-                    workflow.resume(folder, data=dataset, on_epoch=on_epoch, tests=order.tests)
+                    source = dataset or (None if config.data.is_public else config.data.source)
+                    workflow.resume(folder, progress, data=source, on_epoch=on_epoch, tests=order.tests)
                 else:
-                    workflow.train(make_plan(config), out, dataset=dataset, on_epoch=on_epoch, tests=order.tests)
+                    workflow.train(
+                        make_plan(config), out, progress, dataset=dataset, on_epoch=on_epoch, tests=order.tests
+                    )
         except BuilderError as failure:
             error = str(failure)
+            progress.note(error)
         return Result(_packed(folder), _packed(out / SAVED_MODELS / config.name / "1"), error)
 
 
@@ -139,13 +152,16 @@ def bring_home(trial: Trial, result: Result, out: Path) -> None:
     if not files:
         return
     record = Record.model_validate_json(files.pop(RECORD))
+    if not trial.run and record.data.splits != split_facts(trial.dataset):
+        trial.error = "its data changed while the sweep was running"
+        return
     report, export = files.pop(REPORT, None), record.exports.pop("savedmodel", None)
     del files[CONFIG]  # it names the worker's paths
     begun = record.model_copy(deep=True, update={"status": "training"})
     run = trial.run = trial.run or Run.create(out, trial.config, begun, Seen.of(trial.dataset))
     with run.held():
-        if record.parent and trial.config.train.parent_run:
-            record.parent.path = run.relative(trial.config.train.parent_run)  # in place of the worker's
+        if record.parent and trial.parent:
+            record.parent.path = run.relative(trial.parent.folder)  # in place of the worker's
         for name, content in files.items():
             with replacing(run.folder / name) as draft:
                 draft.write_bytes(content)

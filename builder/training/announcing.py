@@ -1,7 +1,7 @@
 """What a training says of itself before it starts."""
 
 from builder.plan.graph import shape_text
-from builder.runs.run import Run
+from builder.runs.folder import RunFolder
 from builder.spec.recipe import Epochs
 from builder.support.findings import some
 from builder.support.wording import plural
@@ -13,7 +13,7 @@ BACKWARD_PASS, FINAL_PASS = 2.8, 2.0
 SETTING_UP_SECONDS = 15
 
 
-def announcement(run: Run, trainer: Trainer) -> list[str]:
+def announcement(run: RunFolder, trainer: Trainer) -> list[str]:
     plan, data = trainer.plan, run.record.data
     sizes = ", ".join(f"{split.images:,} {name}" for name, split in data.splits.items())
     lines = [

@@ -11,15 +11,15 @@ from keras import ops
 from builder.data.cache import remembered
 from builder.data.dataset import Array, Images, Split, filled_up
 from builder.model.network import EAGER_BATCH, Tensor, features_of
-from builder.model.pretrained import load_timm_weights
 from builder.model.stored import copy_weights
 from builder.plan import Plan, make_plan
+from builder.runs.folder import RunFolder
 from builder.runs.record import Device
-from builder.runs.run import Run
 from builder.spec.recipe import Normalize
 from builder.support.interrupts import stop_if_interrupted
 from builder.support.progress import SILENT, Progress
 from builder.training.devices import backend, choose_device, inference_batch_size, running_on
+from builder.training.weight_sources import WeightSource
 
 CHECKED_IMAGES = 32
 MOST_ROUNDING = 0.03  # of the spread of a head's outputs
@@ -35,21 +35,23 @@ class Extractor:
         self._forward = backend().compiled(self._features, device)
 
     @classmethod
-    def of(cls, run: Run, trained: keras.Model | None, device: str | None = None) -> "Extractor":
-        """With the trained model's weights, or else with the ImageNet weights that the run started from.
+    def of(cls, run: RunFolder, weights: keras.Model | WeightSource, device: str | None = None) -> "Extractor":
+        """With the trained model's weights, or with those that the run started from.
 
         `device` is a value of `train.device`. By default it is the run's own, which need not have its GPU still.
         """
         kind = "cpu" if (device or run.config.train.device) == "cpu" else "auto"
         plan = make_plan(run.config.with_train(device=kind, devices=1, precision="auto"))
-        return cls._built(plan, run.record.data.normalize, choose_device(plan), trained)
+        return cls._built(plan, run.record.data.normalize, choose_device(plan), weights)
 
     @classmethod
-    def _built(cls, plan: Plan, normalize: Normalize, device: Device, weights: keras.Model | None) -> "Extractor":
+    def _built(
+        cls, plan: Plan, normalize: Normalize, device: Device, weights: keras.Model | WeightSource
+    ) -> "Extractor":
         with running_on(device, plan.config):
             extractor = cls(plan, model := backend().assembler(device).model(plan, normalize), normalize, device)
-            if weights is None:
-                load_timm_weights(model, plan, str(plan.config.train.start_from))
+            if isinstance(weights, WeightSource):
+                weights.load_body(model, plan, ())
             else:
                 copy_weights(weights, model, [layer.name for layer in extractor.model.layers if layer.weights])
         return extractor

@@ -8,18 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from builder.runs.run import Run
-from builder.support.progress import Progress
+from builder.runs.folder import RunFolder
+from builder.support.progress import OnEpoch, Progress
 from builder.training.checkpoint import Checkpoint
 
 Hook: TypeAlias = Callable[[Checkpoint], None]  # it ends the training by setting `is_stopped`
-OnEpoch: TypeAlias = Callable[[dict[str, float]], object]  # the user's; it ends the training by returning True
 
 MOST_EPOCH_LINES = 30
 
 
 @contextmanager
-def standard_hooks(run: Run, growing_epochs: int, progress: Progress, on_epoch: OnEpoch | None) -> Iterator[list[Hook]]:
+def standard_hooks(
+    run: RunFolder, growing_epochs: int, progress: Progress, on_epoch: OnEpoch | None
+) -> Iterator[list[Hook]]:
     """The checkpoint comes after patience, whose verdict it keeps, and before all that could fail."""
     train = run.config.train
     hooks: list[Hook] = []
@@ -44,7 +45,7 @@ def _lose_patience(patience: int, growing_epochs: int, progress: Progress, check
         checkpoint.is_stopped = True
 
 
-def _save(run: Run, checkpoint: Checkpoint) -> None:
+def _save(run: RunFolder, checkpoint: Checkpoint) -> None:
     checkpoint.save(run.checkpoint_file)
     run.write_history(checkpoint.history)
 
@@ -65,7 +66,7 @@ def _show(epochs: int, progress: Progress, checkpoint: Checkpoint) -> None:
         progress.note(f"Epoch {epoch:>{len(str(epochs))}}/{epochs}  {figures}  {row['seconds']:.1f} s")
 
 
-def _ask(on_epoch: OnEpoch, run: Run, checkpoint: Checkpoint) -> None:
+def _ask(on_epoch: OnEpoch, run: RunFolder, checkpoint: Checkpoint) -> None:
     answer = on_epoch(dict(checkpoint.history[-1]))
     if isinstance(answer, bool | np.bool_) and answer:  # and not the count that a `write` returns
         checkpoint.is_stopped = True

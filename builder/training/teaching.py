@@ -9,7 +9,7 @@ from builder.data.images import Decoder
 from builder.data.refitting import fitted_for
 from builder.model.network import Tensor, features_of
 from builder.plan import Plan, make_plan
-from builder.runs.run import Run
+from builder.runs.folder import RunFolder
 from builder.support.progress import Progress
 from builder.tasks.thresholds import unit
 from builder.training.features import Extractor
@@ -19,7 +19,9 @@ SHARPNESS = 8.0  # turns cosines into logits
 MOST_FEATURES = 2_048  # a longer description is projected to this length, which keeps its cosines
 
 
-def teacher_targets(teacher: Run, model: keras.Model, student: Plan, split: Split, progress: Progress) -> list[Array]:
+def teacher_targets(
+    teacher: RunFolder, model: keras.Model, student: Plan, split: Split, progress: Progress
+) -> list[Array]:
     """For each training image, the teacher's outputs and its centred features at unit length."""
     images = fitted_for(teacher.decoder, split, Decoder.of(student.config).settled(), progress)
     output_layer = keras.Model(features_of(model, make_plan(teacher.config)), model.output)

@@ -35,7 +35,7 @@ from builder.training.growth import Growth
 from builder.training.head import GENTLE_PENALTY, SCARCE, HeadFit
 from builder.training.hooks import Hook
 from builder.training.schedules import Length, rate_factors
-from builder.training.starting import load_start
+from builder.training.weight_sources import WeightSource
 
 WHITENING_PIXELS = 5_000 * 32 * 32
 TRAINING_IMAGES_SCORED = 200, 1_000  # the least and the most; between them, a tenth
@@ -73,11 +73,11 @@ class Trainer:
         self.validation_batch_size = min(inference_batch_size(plan, device), len(dataset.validation))
         self.training_sample = dataset.train.sample(int(np.clip(len(dataset.train) // 10, *TRAINING_IMAGES_SCORED)))
 
-    def start_weights(self) -> None:
+    def start_weights(self, start: WeightSource | None) -> None:
         """Sets the weights that come from the data or from another model. A checkpoint makes this needless."""
         self.objective.start(self.output_layer)
-        if self.recipe.start_from:
-            has_kept_head = load_start(self.model, self.plan, self.dataset.classes)
+        if start:
+            has_kept_head = start.load_body(self.model, self.plan, self.dataset.classes)
             if has_kept_head:
                 self.objective.adopt(self.output_layer)
                 self.progress.note("The starting run has the same classes, so its head is kept")

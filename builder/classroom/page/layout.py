@@ -10,14 +10,14 @@ from builder.classroom.page.network_tab import NetworkTab
 from builder.classroom.page.picture_tab import PictureTab
 from builder.classroom.page.practice_tab import PracticeTab
 from builder.classroom.page.window_tabs import ActivationsTab, WindowTab
+from builder.models import Model
 from builder.plan import Plan
-from builder.runs.run import Run
 
 STATIC = Path(__file__).with_name("static")
 
 
 class Page:
-    def __init__(self, document: Document, run: Run | None) -> None:
+    def __init__(self, document: Document, run: Model | None) -> None:
         ui.add_css(STATIC / "page.css")
         ui.colors(primary="#1c64b0")
         with ui.element("main").classes("sides"):
@@ -27,7 +27,7 @@ class Page:
                 self._build_tabs(document, run)
         editor.start()
 
-    def _build_tabs(self, document: Document, run: Run | None) -> None:
+    def _build_tabs(self, document: Document, run: Model | None) -> None:
         names = ["Network", "Sliding window", "Activations", *(["Picture"] if run else []), "Practice"]
         with ui.tabs().props("no-caps dense align=left") as tabs:
             for name in names:

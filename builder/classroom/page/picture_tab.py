@@ -14,11 +14,11 @@ from builder import inference, show
 from builder.classroom.page.guard import LARGEST_REQUEST
 from builder.classroom.page.widgets import markup, rendered
 from builder.errors import BuilderError
+from builder.models import Model
 from builder.plan import make_plan
 from builder.report import figures
 from builder.report.predictions import answer_first, cells
 from builder.report.text import printable
-from builder.runs.run import Run
 from builder.startup import library_call
 from builder.support.files import bytes_text
 
@@ -28,7 +28,7 @@ _KERAS_THREAD = ThreadPoolExecutor(1)  # one job at a time, and none in the way 
 
 
 class PictureTab:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Model) -> None:
         self.run = run
         self.file: FileUpload | None = None  # the one that was dropped last
         ui.label(
@@ -118,7 +118,7 @@ class PictureTab:
         return not failure
 
 
-def _what_it_knows(run: Run) -> str:
+def _what_it_knows(run: Model) -> str:
     classes = run.classes
     names = ", ".join(classes[:CLASSES_NAMED]) + (", and others" if len(classes) > CLASSES_NAMED else "")
     return (

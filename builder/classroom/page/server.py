@@ -17,7 +17,7 @@ from builder.classroom.page.document import Document
 from builder.classroom.page.guard import Guard
 from builder.classroom.page.layout import STATIC, Page
 from builder.errors import InputError
-from builder.runs.run import Run
+from builder.models import Model
 from builder.spec.overrides import Catalogue
 from builder.support.wording import argument
 
@@ -26,7 +26,7 @@ PORTS_TRIED = 20
 
 
 def serve(
-    path: Path, catalogue: Catalogue, run: Run | None, *, is_writable: bool, port: int, open_browser: bool
+    path: Path, catalogue: Catalogue, run: Model | None, *, is_writable: bool, port: int, open_browser: bool
 ) -> None:
     Document(path, catalogue, is_writable=is_writable)  # a file that cannot be read is refused here
     listener = _listen_on(port) if port else _listen_for(path)

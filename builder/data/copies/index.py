@@ -87,11 +87,13 @@ class Index:
         """How well each of these pictures matches a mere look-alike."""
         return matches(self.thumbnails, Pairs(rows, self._look_alikes(rows), np.zeros(len(rows), bool)))
 
-    def nearest_matches(self, row: int, others: Rows) -> Array:
-        """How well a picture matches those of the others whose outlines are nearest to its own."""
+    def nearest_matches(self, row: int, others: Rows) -> tuple[Rows, Array]:
+        """Those of the others whose outlines are nearest to a picture's, and how well it matches each."""
         similarity = self.outlines[self._positions(others)] @ self.outlines[self._positions(row)]
         nearest = others[np.argsort(-similarity, kind="stable")[:CROWD_RANK]]
-        return matches(self.thumbnails, Pairs(np.full(len(nearest), row), nearest, np.zeros(len(nearest), bool)))
+        return nearest, matches(
+            self.thumbnails, Pairs(np.full(len(nearest), row), nearest, np.zeros(len(nearest), bool))
+        )
 
     def _positions(self, rows: Rows | int) -> Rows:
         return self._order[np.searchsorted(self.rows, rows, sorter=self._order)]

@@ -14,7 +14,8 @@ MARK_RATIO, LEAST_MARK = 3, 5  # a mark is this many times the usual difference,
 MOST_MARKED = 0.3  # the share of a scene's frames, as something may pass through it
 MOST_SHADING = 0.25  # noise has under half of this
 IDLE_ROUNDS = 5  # that join nothing, before the crowds count as whole
-LOOK_ALIKE_MATCH, MOST_LOOK_ALIKES = 0.7, 5
+LOOK_ALIKE_MATCH = 0.7
+MOST_LOOK_ALIKES = 5, 20  # of a short scene, and of a long one
 
 
 def still_scenes(thumbnails: Images, index: Index, pairs: Pairs) -> Rows:
@@ -29,9 +30,13 @@ def still_scenes(thumbnails: Images, index: Index, pairs: Pairs) -> Rows:
     scene_of, leaders = np.arange(len(thumbnails)), index.rows[sizes[index.rows] > 0]
     for leader in np.flatnonzero(is_long).tolist():
         frames = index.rows[crowd_of[index.rows] == leader]
-        look_alikes = np.sum(index.nearest_matches(leader, leaders[leaders != leader]) > LOOK_ALIKE_MATCH)
-        if _differ_by_noise(differences[frames], shading[frames]) and look_alikes <= MOST_LOOK_ALIKES:
+        nearest, closeness = index.nearest_matches(leader, leaders[leaders != leader])
+        look_alikes = nearest[closeness > LOOK_ALIKE_MATCH]
+        # A few are frames with something passing through. Many mean that all of this data looks alike.
+        are_few = len(look_alikes) <= np.clip(MOST_MARKED * len(frames), *MOST_LOOK_ALIKES)
+        if are_few and _differ_by_noise(differences[frames], shading[frames]):
             scene_of[frames] = leader
+            scene_of[look_alikes[sizes[look_alikes] == 1]] = leader
     return scene_of
 
 

@@ -59,7 +59,7 @@ def read_arrays(
         thumbnails=thumbnails,
         layout="arrays",
         originals=np.array([original_of(picture) for picture in pictures], ORIGINAL),
-        copies=copy_groups(digests, thumbnails) if config.data.has_near_copies else None,
+        copies=copy_groups(digests, thumbnails) if config.data.copies == "near" else None,
         label_names=tuple(map(str, names)),
     )
 

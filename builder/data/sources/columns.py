@@ -48,13 +48,8 @@ def label_columns(sheet: Sheet, taken: list[int], config: Config) -> list[int]:
                 raise config.error("data.columns", f"{sheet.path} has no column '{name}'; {known}")
         columns = [headings.index(name.lower()) for name in config.data.columns]
     else:
-        columns = [index for index in others if headings[index] in LABEL_HEADINGS]
-        if config.data.rules > 1:
-            columns = _likely_labels(sheet, columns, others, config)
-        else:
-            columns = (
-                columns or [index for index in others if not NUMBERING_HEADING.fullmatch(headings[index])] or others
-            )
+        headed = [index for index in others if headings[index] in LABEL_HEADINGS]
+        columns = _likely_labels(sheet, headed, others, config)
     names = [sheet.header[column] for column in columns]
     if len(set(names)) < len(names):
         raise InputError(f"{sheet.path}: two label columns have the same heading: {', '.join(names)}")
@@ -135,8 +130,6 @@ def _names_groups(sheet: Sheet, column: int) -> bool:
 
 def group_columns(sheet: Sheet, labels: list[int], config: Config) -> list[int]:
     """The one that data.group names; or unasked, those of patients and the like, the widest first."""
-    if config.data.rules == 1:
-        return []
     if config.data.group:
         asked = asked_group(config)
         return [index for index, heading in enumerate(sheet.header) if asked and heading.lower() == asked.lower()][:1]

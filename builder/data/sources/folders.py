@@ -8,7 +8,7 @@ import numpy as np
 from builder.data.sources.class_in_name import known_classes_in_names
 from builder.data.sources.companions import picture_folders, without_companions
 from builder.data.sources.listing import PART_NAMES, Listing, class_name, joined, left_out, listing_of, ordered_classes
-from builder.data.sources.names import plain_part, says_companions, says_to_predict, says_unlabelled
+from builder.data.sources.names import says_companions, says_to_predict, says_unlabelled
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.split_folders import class_level, picture_level, split_folders, unwrapped
 from builder.data.sources.walking import Folder
@@ -39,10 +39,8 @@ def read_places(source: Source, places: list[Place]) -> Listing:
     parts, labels, companions = [], [], []
     first_seen: dict[str, str] = {}
     for part, label, path in places:
-        found = list(walker.files_under(path))
-        if not source.has_first_rules:
-            found, beside = without_companions(str(path), found)
-            companions += beside
+        found, beside = without_companions(str(path), list(walker.files_under(path)))
+        companions += beside
         first_seen.setdefault(label, str(path))
         files += found
         parts += [part] * len(found)
@@ -65,7 +63,7 @@ def class_places(level: Folder, part: str) -> list[Place]:
 
 
 def _read(source: Source) -> Listing:
-    listing = _read_by_first_rules(source) if source.has_first_rules else _read_splits(source)
+    listing = _read_splits(source)
     if not listing.files:
         offers = [
             file for file in source.folder.files if file.lower().endswith((".csv", ".zip", ".tar", ".tgz", ".gz"))
@@ -124,25 +122,6 @@ def _read_classes(source: Source, root: Folder) -> Listing:
             )
         places += [Place("train", class_name(child.name), child.path) for child in paired]
     return read_places(source, places)
-
-
-def _read_by_first_rules(source: Source) -> Listing:
-    splits = _splits_by_first_rules(Folder(source.path, source.walker()))
-    places = [
-        Place(part, class_name(child.name), child.path) for folder, part in splits.items() for child in folder.folders
-    ]
-    return read_places(source, places)
-
-
-def _splits_by_first_rules(root: Folder) -> dict[Folder, str]:
-    """Only the plain names are splits, and whatever is inside them is a class."""
-    children = root.folders
-    named = {child: part for child in children if (part := plain_part(child.name))}
-    if any(child.folders for child in named):
-        return named
-    if len(children) == 1 and children[0].folders:
-        return _splits_by_first_rules(children[0])
-    return {root: "train"}
 
 
 def _require_one_of_each(root: Folder, splits: dict[Folder, str]) -> None:

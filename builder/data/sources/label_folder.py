@@ -31,7 +31,7 @@ MOST_LABEL_FILES = 30  # a folder with more has a note for each picture
 def read_one(path: Path, config: Config) -> Listing:
     """A label file that is itself the source."""
     finder = Finder(Folder(path.parent, Walker()))
-    listing = list_sheet(read_sheet(path, finder, config.data.rules == 1), config)
+    listing = list_sheet(read_sheet(path, finder), config)
     listing.layout = "a label file"
     if finder.has_searched:
         listed = {*listing.files, *(example for finding in listing.findings for example in finding.examples)}

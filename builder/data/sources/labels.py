@@ -31,9 +31,7 @@ def list_sheet(sheet: Sheet, config: Config, part: str = "train", taken: Collect
     files = _files(sheet, stated, columns, config)
     if not columns:
         sheet, columns = _with_folders_as_labels(sheet, files, config)
-    parts = stated or ["train"] * len(files)
-    if stated is None and config.data.rules > 1:
-        parts = _parts_by_folder(sheet, files, columns) or parts
+    parts = stated or _parts_by_folder(sheet, files, columns) or ["train"] * len(files)
     parts = [part if found == "train" else found for found in parts]
     findings = [_source_of_labels(sheet, columns)]
     if sheet.skipped:
@@ -43,15 +41,14 @@ def list_sheet(sheet: Sheet, config: Config, part: str = "train", taken: Collect
     if folds := splits.row_folds():
         parts = _with_folds(parts, folds, taken, config, findings)
 
-    if config.data.rules > 1:
-        is_kept = _labelled_rows(sheet, columns, parts, config)
-        findings += left_out("images with no label", list(compress(files, (not kept for kept in is_kept))))
-        if not any(is_kept):
-            raise NotLabelsError(f"{sheet.path}: no row has a label")
-        sheet = replace(sheet, rows=list(compress(sheet.rows, is_kept)))
-        if len(columns) > 1:  # Roboflow has a column for the rows that were just left out
-            columns = [column for column in columns if not says_unlabelled(sheet.header[column])]
-        files, parts = list(compress(files, is_kept)), list(compress(parts, is_kept))
+    is_kept = _labelled_rows(sheet, columns, parts, config)
+    findings += left_out("images with no label", list(compress(files, (not kept for kept in is_kept))))
+    if not any(is_kept):
+        raise NotLabelsError(f"{sheet.path}: no row has a label")
+    sheet = replace(sheet, rows=list(compress(sheet.rows, is_kept)))
+    if len(columns) > 1:  # Roboflow has a column for the rows that were just left out
+        columns = [column for column in columns if not says_unlabelled(sheet.header[column])]
+    files, parts = list(compress(files, is_kept)), list(compress(parts, is_kept))
     listing = _one_row_an_image(sheet, columns, files, parts, config)
     listing.findings = findings
     return listing
@@ -89,8 +86,6 @@ def _source_of_labels(sheet: Sheet, columns: list[int]) -> Finding:
 def _files(sheet: Sheet, parts: list[str] | None, columns: list[int], config: Config) -> list[str]:
     """An image that is not found keeps the path that its row gives, and is reported when it is read."""
     cells = sheet.column(sheet.image_column)
-    if config.data.rules == 1:
-        return [sheet.finder.plain(cell) for cell in cells]
     own_part = (part_meanings(sheet.path.stem) or part_meanings(sheet.path.parent.name) or ("train",))[0]
     files = []
     for index, (row, cell) in enumerate(zip(sheet.rows, cells, strict=True)):

@@ -1,5 +1,7 @@
 """Finds out how a folder, a label file or an archive is laid out, and lists it."""
 
+import hashlib
+import os
 from pathlib import Path
 
 from builder.data.sources import class_in_name, folders, folds, label_folder, splits_in_classes
@@ -9,9 +11,10 @@ from builder.data.sources.listing import Listing, includes, left_out
 from builder.data.sources.names import says_companions, says_only_pictures
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.tables import TABLE_ENDINGS
-from builder.data.sources.walking import Folder, folders_in, is_picture, stem
+from builder.data.sources.walking import Folder, Walker, folders_in, is_picture, stem
 from builder.errors import InputError, suggest
 from builder.spec import Config
+from builder.spec.recipe import Data
 from builder.support.findings import Finding, some, valid_text
 from builder.support.wording import setting
 
@@ -31,23 +34,39 @@ def list_source(path: Path, config: Config) -> Listing:
         raise config.error(
             "data.layout", f"there is no '{config.data.layout}'; {suggest(str(config.data.layout), names)}"
         )
+    folder = folder_of(path)
     if not path.is_file():
-        folder = path
         listing = _list_folder(Source(folder, config))
     elif is_archive(path):
-        folder = unpacked(path)
         listing = _list_archive(path, Source(folder, config))
     elif path.suffix.lower() in TABLE_ENDINGS:
         if config.data.layout not in (None, label_folder.LAYOUT.name):
             raise config.error("data.layout", f"{config.data.layout} is for a folder, and {path} is a label file")
-        folder = path.parent
         listing = label_folder.read_one(path, config)
     else:
         kinds = ", ".join(TABLE_ENDINGS)
         raise InputError(f"{path}: data is a folder, a zip or tar archive, or a label file ({kinds})")
-    if config.data.rules > 1:
-        group_by_path(listing, folder, config)
+    group_by_path(listing, folder, config)
+    listing.folder, listing.state = folder, state_of(folder, listing.label_files, config.data)
     return listing
+
+
+def folder_of(source: Path) -> Path:
+    """The folder that a source's files lie in."""
+    if not source.is_file():
+        return source
+    return unpacked(source) if is_archive(source) else source.parent
+
+
+def state_of(folder: Path, label_files: list[str], data: Data) -> str:
+    """It changes with all that a listing follows from, but for the rules that make one."""
+    state = hashlib.sha256(repr((data.columns, data.layout, data.group)).encode())
+    for file in label_files:
+        state.update(Path(file).read_bytes())
+    if Path(data.source).parent != folder:  # a label file may lie among anything
+        for inner in Folder(folder, Walker()).walk():
+            state.update(os.fsencode("\0".join(file.removeprefix(str(folder)) for file in inner.files)))
+    return state.hexdigest()
 
 
 def _list_archive(archive: Path, source: Source) -> Listing:
@@ -84,7 +103,7 @@ def _list_folder(source: Source) -> Listing:
 
 def _allowed(source: Source) -> list[Layout]:
     config = source.config
-    layouts = [folders.LAYOUT] if source.has_first_rules else list(LAYOUTS)
+    layouts = list(LAYOUTS)
     if config.task_kind.labels != "class" or config.data.columns:
         layouts = [layout for layout in layouts if layout.has_columns]
     return [layout for layout in layouts if config.data.layout in (None, layout.name)]
@@ -134,7 +153,6 @@ def _offer(layout: Layout, listing: Listing) -> str:
 def _unused_files(source: Source, listing: Listing) -> list[Finding]:
     """Every file is used or reported, whatever the layout."""
     walker = source.walker()
-    walker.follows_every_link = False
     walker.claim([source.path])
     used = {*listing.files, *listing.label_files}
     reported = {example for finding in listing.findings for example in finding.examples}

@@ -34,6 +34,8 @@ class Listing:
     groups: list[str] | None = None  # of each file, such as its patient; "" for none
     grouped_by: str = ""  # in words, such as "the column patient_id"
     label_files: list[str] = field(default_factory=list)  # that were read
+    folder: Path = Path()  # that the source is, or lies in
+    state: str = ""  # of that folder and the label files, when they were listed
 
 
 def class_name(text: str) -> str:

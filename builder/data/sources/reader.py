@@ -15,12 +15,11 @@ class Source:
     def __init__(self, path: Path, config: Config) -> None:
         self.path = path
         self.config = config
-        self.has_first_rules = config.data.rules == 1  # a stored run reads its data as it did
         self._scans: Scans = {}
         self.folder = Folder(path, Walker(self._scans))
 
     def walker(self) -> Walker:
-        return Walker(self._scans, follows_every_link=self.has_first_rules)
+        return Walker(self._scans)
 
 
 @dataclass(frozen=True)

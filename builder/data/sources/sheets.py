@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -91,16 +92,24 @@ def _located(sheet: Path, cell: str) -> Path:
     return sheet.parent / cell.replace("\\", "/")
 
 
-def read_sheet(path: Path, finder: Finder, has_first_rules: bool = False) -> Sheet:
+def read_sheet(path: Path, finder: Finder) -> Sheet:
+    separator, rows = read_rows(path, finder)
+    rows = [Row(row.line, [FORMULA_GUARD.sub("", cell) for cell in row.cells]) for row in rows]
+    start, image_column = by_endings(path, rows, says_companions) or by_ids(path, rows, finder)
+    return sheet_of(path, separator, rows, start, image_column, finder)
+
+
+def read_rows(path: Path, finder: Finder) -> tuple[str, list[Row]]:
+    """With the separator that they had."""
     if path.suffix.lower() == ".xlsx":
-        separator, rows = ",", read_workbook(path)
-    elif path.suffix.lower() in JSON_ENDINGS:
-        separator, rows = ",", read_records(path)
-    else:
-        separator, rows = _separated(path, read_text(path), finder)
-    if not has_first_rules:
-        rows = [Row(row.line, [FORMULA_GUARD.sub("", cell) for cell in row.cells]) for row in rows]
-    start, image_column = _by_endings(path, rows, has_first_rules) or _by_ids(path, rows, finder)
+        return ",", read_workbook(path)
+    if path.suffix.lower() in JSON_ENDINGS:
+        return ",", read_records(path)
+    return _separated(path, read_text(path), finder)
+
+
+def sheet_of(path: Path, separator: str, rows: list[Row], start: int, image_column: int, finder: Finder) -> Sheet:
+    """`start` is the first row that names an image."""
     # Rows above whose image is misspelt are data, to be reported, and not a header.
     while start and PATH_LIKE.search("".join(rows[start - 1].cells[image_column:][:1])):
         if len(rows[start - 1].cells) < 2 or not rows[start - 1].line:
@@ -150,7 +159,7 @@ def _spaced_rows(text: str, finder: Finder, most: int | None = None) -> list[Row
     return rows
 
 
-def _by_endings(path: Path, rows: list[Row], has_first_rules: bool) -> tuple[int, int] | None:
+def by_endings(path: Path, rows: list[Row], heads_masks: Callable[[str], bool]) -> tuple[int, int] | None:
     """The first row of data and the image column, where images are named with their endings."""
     start = next((index for index, row in enumerate(rows) if any(map(PICTURE_NAME.search, row.cells))), None)
     if start is None:
@@ -158,13 +167,13 @@ def _by_endings(path: Path, rows: list[Row], has_first_rules: bool) -> tuple[int
     judged = rows[start : start + ROWS_TO_JUDGE_BY]
     columns = list(range(len(rows[start].cells)))
     evidence = [_evidence(path, [Row(row.line, row.cells[index : index + 1]) for row in judged]) for index in columns]
-    if start and not has_first_rules:
-        masks = [index for index, heading in enumerate(rows[start - 1].cells) if says_companions(heading)]
+    if start:
+        masks = [index for index, heading in enumerate(rows[start - 1].cells) if heads_masks(heading)]
         columns = [index for index in columns if any(evidence[index]) and index not in masks] or columns
     return start, max(columns, key=evidence.__getitem__)
 
 
-def _by_ids(path: Path, rows: list[Row], finder: Finder) -> tuple[int, int]:
+def by_ids(path: Path, rows: list[Row], finder: Finder) -> tuple[int, int]:
     """The same where they have none, by which column names the most files."""
     judged = rows[:ROWS_TO_JUDGE_BY]
     counts = _images_by_column(judged, finder)

@@ -3,7 +3,6 @@
 import re
 
 from builder.data.sources.columns import LABEL_HEADINGS, MARKS, NO_LABEL, are_marks, spoken
-from builder.data.sources.listing import PART_NAMES
 from builder.data.sources.names import part_meanings, parts_named, says_to_predict
 from builder.data.sources.sheets import Sheet
 from builder.errors import InputError
@@ -22,9 +21,6 @@ class SplitColumns:
         self.named: list[int] = []
         self.flags: dict[int, str] = {}
         self.folds: list[int] = []
-        if config.data.rules == 1:
-            self.named = [index for index in range(len(sheet.header)) if self._is_plain(index)][:1]
-            return
         reserved = [name.lower() for name in (*config.data.columns, config.data.group or "none", *LABEL_HEADINGS)]
         for index, heading in enumerate(sheet.header):
             if index != sheet.image_column and heading.lower() not in reserved:
@@ -54,10 +50,6 @@ class SplitColumns:
             return None
         cells = [cell.removesuffix(".0") for cell in self.sheet.column(self.folds[0])]
         return ["" if cell.lower() in (*NO_LABEL, "-1") else cell for cell in cells]
-
-    def _is_plain(self, column: int) -> bool:
-        is_headed = self.sheet.header[column].lower() in SPLIT_HEADINGS
-        return is_headed and any(cell.lower() in PART_NAMES for cell in self.sheet.column(column))
 
     def _sort(self, column: int) -> None:
         heading = spoken(self.sheet.header[column])

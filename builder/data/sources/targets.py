@@ -17,16 +17,15 @@ TAG_SEPARATOR = re.compile("[;|,]")
 
 def read_targets(sheet: Sheet, columns: list[int], files: list[str], config: Config) -> tuple[Array, tuple[str, ...]]:
     """Each row's target, and the names of the classes, tags or values."""
-    kind, has_first_rules = config.task_kind.labels, config.data.rules == 1
+    kind = config.task_kind.labels
     if kind == "numbers":
         return np.array(sheet.numbers(columns), np.float32), tuple(sheet.header[column] for column in columns)
     if kind == "tags":
-        is_our_own = sheet.is_our_own and not has_first_rules
-        if len(columns) > 1 or (are_marks(sheet, columns[0]) and not is_our_own):
+        if len(columns) > 1 or (are_marks(sheet, columns[0]) and not sheet.is_our_own):
             return _marks(sheet, columns)
-        return _tags(sheet, columns[0], _tag_lists(sheet, columns[0], files, has_first_rules))
+        return _tags(sheet, columns[0], _tag_lists(sheet, columns[0], files))
     if len(columns) == 1:
-        return _classes(sheet, columns[0], has_first_rules)
+        return _classes(sheet, columns[0])
     if not are_one_hot(sheet, columns):
         raise InputError(
             f"{sheet.path}: any of {', '.join(sheet.header[column] for column in columns)} could be the class; "
@@ -39,9 +38,9 @@ def read_targets(sheet: Sheet, columns: list[int], files: list[str], config: Con
     return _numbered(sheet, [names[index] for index in marks.argmax(1)])
 
 
-def _classes(sheet: Sheet, column: int, has_first_rules: bool) -> tuple[Array, tuple[str, ...]]:
+def _classes(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
     # A label that is also the name of an image's folder is a class, however it looks.
-    folders = set() if has_first_rules else set(folder_names(sheet)) - {""}
+    folders = set(folder_names(sheet)) - {""}
     respelled = {}
     if sheet.is_our_own:  # a spreadsheet turns 007 into 7, and true into TRUE
         respelled = {name.lstrip("0") or "0": name for name in sorted(folders) if name.isdigit()}
@@ -49,7 +48,7 @@ def _classes(sheet: Sheet, column: int, has_first_rules: bool) -> tuple[Array, t
     names: dict[str, str] = {}
     for row, cell in zip(sheet.rows, sheet.column(column), strict=True):
         if cell not in names:
-            chosen = None if has_first_rules else _choices(cell)
+            chosen = _choices(cell)
             if chosen and len(chosen) > 1:
                 raise sheet.error(row, column, f"'{cell}' is several tags, not a class; set head.task to multilabel")
             name = class_name(cell if chosen is None else "".join(chosen))
@@ -95,14 +94,18 @@ def _choices(cell: str) -> list[str] | None:
     return chosen
 
 
-def _tag_lists(sheet: Sheet, column: int, files: list[str], has_first_rules: bool) -> list[list[str]]:
+def _tag_lists(sheet: Sheet, column: int, files: list[str]) -> list[list[str]]:
     cells = [class_name(cell) for cell in sheet.column(column)]
-    if sheet.is_our_own and not has_first_rules:
+    if sheet.is_our_own:
         return [[tag.strip() for tag in cell.split(";") if tag.strip()] for cell in cells]
-    choices = [None if has_first_rules else _choices(cell) for cell in cells]
+    choices = [_choices(cell) for cell in cells]
     if any(choices) and not any(cell.startswith("['") for cell in cells):  # beside JSON, bare text is one choice
         lists = [[cell] if chosen is None else chosen for cell, chosen in zip(cells, choices, strict=True)]
         return [list(filter(None, tags)) for tags in lists]
+    return separated_tags(cells, files)
+
+
+def separated_tags(cells: list[str], files: list[str]) -> list[list[str]]:
     cells = [_without_list_syntax(cell) for cell in cells]
     # Spaces separate tags only where nothing else does: neither punctuation nor a row for each tag.
     has_row_for_each = len(set(files)) < len(set(zip(files, cells, strict=True)))

@@ -19,9 +19,8 @@ SYSTEM_NAMES = {
 class Walker:
     """Follows a link only where it leads to pictures that are not read in another place, under another label."""
 
-    def __init__(self, scans: Scans | None = None, *, follows_every_link: bool = False) -> None:
+    def __init__(self, scans: Scans | None = None) -> None:
         self.scans = {} if scans is None else scans
-        self.follows_every_link = follows_every_link
         self.read_elsewhere: set[Path] = set()
         self.skipped_links: list[str] = []
 
@@ -47,8 +46,6 @@ class Walker:
         if real in visited:
             self.skipped_links.append(str(folder))
             return
-        if self.follows_every_link:
-            visited = set(visited)  # only the way back up is closed
         visited.add(real)
         folders, files = self.entries(folder)
         inner = {str(path): path for path in folders}
@@ -72,7 +69,7 @@ class Walker:
             return False  # a picture that is gone is reported as unreadable
         except OSError:
             return True  # a link to itself
-        if self.follows_every_link or not target.is_dir():
+        if not target.is_dir():
             return False
         above = [folder.resolve() for folder in link.absolute().parents]
         if any(folder.is_relative_to(target) for folder in (*above, *self.read_elsewhere)):

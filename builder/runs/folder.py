@@ -6,36 +6,43 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-import builder
-from builder.data.dataset import Array, Dataset, Images
-from builder.data.images import Decoder
+from builder.data.dataset import Array, Dataset, Rows
 from builder.data.seen import Seen
 from builder.errors import InputError
-from builder.plan import make_plan
-from builder.runs import integrity
-from builder.runs.predictor import Answers, Predictor
-from builder.runs.record import RECORD, Export, Parent, Record, is_run, read_record
+from builder.runs import integrity, migrations
+from builder.runs.manifest import Manifest, manifest_of, rows_of
+from builder.runs.migrations.first_checks import require_described_alike
+from builder.runs.model import TrainedModel
+from builder.runs.record import RECORD, Parent, Record, is_run, read_record
 from builder.spec import Config, dump_config, load_config
 from builder.spec.overrides import Settings, as_strings
-from builder.support.files import claim, flush, latest_run, locked, numbers_in, replacing, scratch_folder
+from builder.spec.recipe import Normalize
+from builder.support.files import (
+    claim,
+    copy,
+    flush,
+    latest_run,
+    locked,
+    numbers_in,
+    replacing,
+    scratch_folder,
+    sha256_of,
+)
 from builder.support.findings import Finding
-from builder.support.hardware import cpu_batch_size
 from builder.support.shown import Shown
 from builder.support.wording import command
-from builder.tasks import task_named
-from builder.tasks.base import Task
-from builder.tasks.scores import Scores
+from builder.tasks.rules import Rule
 
 RUNS, SAVED_MODELS = "runs", "saved_models"
 CONFIG, HISTORY, SEEN, MODEL = "config.yaml", "history.csv", "seen.bin", "model.keras"
-TEST_RESULTS, REPORT, LOOKS, SPLITS = "test.npz", "report.html", "seen.npz", "splits.npz"
+TEST_RESULTS, REPORT, LOOKS, MANIFEST = "test.npz", "report.html", "seen.npz", "manifest.npz"
 REFERENCES, OUT_OF_FOLD = "references.npz", "out-of-fold.npz"
 SEEN_TYPE = "<u8"
 # A finished run's weights and splits are fixed, so only these may be set again.
@@ -44,16 +51,13 @@ RESUMING_SETTINGS = (*READING_SETTINGS, "train.device", "train.devices")
 
 
 @dataclass
-class Run(Shown):
+class RunFolder(Shown, TrainedModel):
     """A training and all that it left, in one folder."""
 
     folder: Path
     config: Config
     record: Record
     is_shipped: bool = False  # part of the installed package, so never written to
-    # Kept once loaded, for the next prediction: by the export that each runs, or under None for Keras.
-    predictors: dict[Path | None, Predictor] = field(default_factory=dict, compare=False)
-    given_data: Dataset | None = field(default=None, compare=False)  # if it came from Python, as no path leads to it
 
     def __repr__(self) -> str:
         place = f"zoo:{self.config.name}" if self.is_shipped else self.folder
@@ -61,73 +65,40 @@ class Run(Shown):
             return f"<Run {place}: {self.record.status}>"
         return f"<Run {place}: test {self.record.test.main[0]} {self.record.test.main[1]:.4g}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"predictors": {}}  # a loaded model cannot be pickled, and is loaded again when needed
-
-    def evaluate(self, data: "builder.Data | None" = None, **options: "Unpack[builder.EvaluateOptions]") -> Scores:
-        """Scores the test images, or those of other data that this run has not seen."""
-        return builder.evaluate(self, data, **options)
-
-    def predict(self, images: "builder.Inputs", top: int = 1) -> "builder.Predictions":
-        """One prediction for each image. It takes paths, Pillow images and arrays, one or many."""
-        return builder.predict(self, images, top)
-
-    def export(self, format: str = "savedmodel", **options: "Unpack[builder.ExportOptions]") -> Export:
-        """Writes and verifies a savedmodel, litert, litert-int8 or onnx."""
-        return builder.export_model(self, format, **options)
-
-    def features(self, images: "builder.Inputs") -> Array:
-        """A row for each image: what the output layer reads."""
-        return builder.features(self, images)
-
-    def similar(
-        self, image: "builder.Inputs", top: int = 5, **options: "Unpack[builder.DataOptions]"
-    ) -> "builder.Found":
-        """The training images that are nearest in the model's features."""
-        return builder.similar(self, image, top, **options)
-
-    def audit(self, **options: "Unpack[builder.DataOptions]") -> "builder.Found":
-        """Training labels that are probably wrong, the likeliest first."""
-        return builder.audit(self, **options)
-
-    def decide(self, **options: "Unpack[builder.DecideOptions]") -> "Run":
-        """A new run with these weights and a decision rule."""
-        return builder.decide(self, **options)
-
-    def resume(self, data: "builder.Data | None" = None, **options: "Unpack[builder.ResumeOptions]") -> "Run":
-        """Finishes an interrupted run."""
-        self.record = builder.resume(self, data, **options).record
-        return self
-
-    def keras_model(self) -> Any:
-        """The best weights, in a Keras model that takes raw pixels."""
-        return builder.keras_model(self)
-
-    def predictor(self, answer: Callable[[Images], Answers]) -> Predictor:
-        """For a function that gives this run's outputs."""
-        batch_size = cpu_batch_size(make_plan(self.config).peak_activations)
-        return Predictor(answer, self.task, self.classes, self.decoder, batch_size, self.record.rule)
-
     @property
-    def task(self) -> Task:
-        return task_named(self.config.task)
-
-    @property
-    def decoder(self) -> Decoder:
-        """Fits a picture as training did."""
-        return Decoder.of(self.config).settled()
+    def location(self) -> str:
+        return str(self.folder)
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.record.data.classes
 
     @property
+    def normalize(self) -> Normalize:
+        return self.record.data.normalize
+
+    @property
+    def rule(self) -> Rule:
+        return self.record.rule
+
+    @property
+    def weights_identity(self) -> str:
+        return sha256_of(self.model_file)
+
+    @property
+    def origins(self) -> list[Path]:
+        """The runs that it starts from or learns from, as far as they are still there."""
+        return [
+            Path(each) for each in (self.config.train.start_from, self.config.train.teacher) if each and is_run(each)
+        ]
+
+    @property
     def has_published_test_set(self) -> bool:
         """Whether all of a public set's test images are a fair test of it."""
-        may_have_seen_some = any(finding.kind == "seen" for finding in self.findings) or (
-            self.record.format == 1 and self.config.train.parent_run is not None
-        )
-        return self.config.data.is_public and not may_have_seen_some
+        has_left_some_out = any(finding.kind == "seen" for finding in self.findings)
+        has_parent = Path(self.config.train.start_from or "").is_absolute()
+        is_unchecked = has_parent and not migrations.has_checked_its_test_images(self.record)
+        return self.config.data.is_public and not has_left_some_out and not is_unchecked
 
     @property
     def has_only_plain_scores(self) -> bool:
@@ -146,15 +117,15 @@ class Run(Shown):
         config: Config,
         record: Record,
         seen: Seen,
-        parent: "Run | None" = None,
+        parent: "RunFolder | None" = None,
         dataset: Dataset | None = None,
-    ) -> "Run":
+    ) -> Self:
         def fill(draft: Path) -> None:
             run = cls(draft, config, record)
             run.write_config(config)
             run.write_seen(seen)
             if dataset and not config.data.is_public:
-                run.write_splits(dataset)
+                run._write_arrays(MANIFEST, manifest_of(dataset))
             record.checksums |= integrity.record_checksums(record)
             if parent:
                 path = run.relative(parent.folder)
@@ -164,7 +135,7 @@ class Run(Shown):
         return cls(new_run_folder(out, config.name, fill), config, record)
 
     @classmethod
-    def open(cls, folder: Path | str) -> "Run":
+    def open(cls, folder: Path | str) -> Self:
         """Refuses a run whose files do not belong together. `runs/small` stands for its latest run."""
         folder = latest_run(Path(folder))
         if not is_run(folder):
@@ -177,7 +148,7 @@ class Run(Shown):
         if record.status == "trained" and run.model_file.name in record.checksums:
             integrity.require_unchanged(folder, record, {run.model_file.name: run.weights_checksum})
         elif record.status == "trained":
-            integrity.require_described_alike(run.model_file, run.config, record)
+            require_described_alike(run.model_file, run.config, record)
         return run
 
     @property
@@ -283,18 +254,20 @@ class Run(Shown):
         digests = np.frombuffer(content, SEEN_TYPE)
         return Seen(digests, **self._read_arrays(LOOKS)) if LOOKS in self.record.checksums else Seen(digests)
 
-    def write_splits(self, dataset: Dataset) -> None:
-        self._write_arrays(SPLITS, {name: split.rows for name, split in dataset.splits.items()})
+    def manifest(self) -> Manifest:
+        """It is empty for a public data set, and for a run of an earlier release."""
+        return self._read_arrays(MANIFEST) if MANIFEST in self.record.checksums else {}
 
-    def splits(self) -> dict[str, NDArray[Any]]:
+    def splits(self) -> dict[str, Rows]:
         """The rows of its data that each split had, where the run keeps them."""
-        return self._read_arrays(SPLITS) if SPLITS in self.record.checksums else {}
+        if migrations.SPLITS_FILE in self.record.checksums:
+            return self._read_arrays(migrations.SPLITS_FILE)
+        return rows_of(manifest) if (manifest := self.manifest()) else {}
 
     def write_references(self, references: Array) -> None:
         self._write_arrays(REFERENCES, {"references": references})
 
     def references(self) -> Array | None:
-        """Typical features of the training images, where the rule measures distances."""
         return self._read_arrays(REFERENCES)["references"] if self.config.decision.familiar else None
 
     def write_out_of_fold(self, outputs: Array) -> None:
@@ -338,12 +311,28 @@ class Run(Shown):
                 f"{self.folder}: this run has not finished; continue it with: {command('resume', self.folder)}"
             )
 
+    def copy_to(self, draft: Path, config: Config, *, with_exports: bool) -> Self:
+        """The same run under another config. The files lose their modes, as a package may be read-only."""
+        for file in self.folder.iterdir():
+            is_wanted = with_exports or (file.is_file() and file != self.report_file)
+            if is_wanted and not file.name.startswith(".") and file != self.checkpoint_file:
+                copy(file, draft / file.name)
+        twin = type(self)(draft, config, self.record.model_copy(deep=True))
+        if not with_exports:
+            twin.record.exports = {}
+        if twin.record.parent:
+            twin.record.parent.path = twin.relative(self.resolved(twin.record.parent.path))
+        twin.write_config(config)
+        twin.save()
+        return twin
+
     @contextmanager
     def held(self) -> Iterator[None]:
         if self.is_shipped:
             raise InputError(f"{self.config.name} is part of the package; use zoo.copies.own_run for a copy to change")
         with locked(self.folder, "run"):
             self.record = read_record(self.folder)
+            migrations.migrate_record(self.record, self.folder / CONFIG)
             yield
 
 
@@ -357,18 +346,14 @@ def _stored_config(
     folder: Path, record: Record, settings: Sequence[str] = (), data: Path | str | None = None
 ) -> Config:
     config = load_config(folder / CONFIG, settings, data=data)
-    if record.format == 1:
-        config = config.with_data(rules=1).with_augment(aliasing=0).with_train(calibrate=False, keep_head=False)
-    is_unnamed = config.decision.recall and not config.decision.find and config.data.positive is None
-    if is_unnamed and config.task_kind.labels == "class":  # release 0.2.0 sought a binary model's second class
-        decision = config.decision.model_copy(update={"find": record.data.classes[1:]})
-        config = config.model_copy(update={"decision": decision})
+    migrations.migrate_record(record, folder / CONFIG)
+    config = migrations.migrated_config(config, record)
     if record.parent and is_run(beside := (folder / record.parent.path).resolve()):
         config = config.with_train(start_from=str(beside))
     return config
 
 
-def new_run_folder(out: Path, name: str, fill: Callable[[Path], None]) -> Path:
+def new_run_folder(out: Path, name: str, fill: Callable[[Path], object]) -> Path:
     """The folder appears whole, under a number that no run or SavedModel of this name has."""
     home, exports = out / RUNS / name, out / SAVED_MODELS / name
     exports.parent.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import zoo
+from builder.api.designing import load
+from builder.catalogue import catalogue, names, weights
+from builder.report.summary import summary_data
 from builder.runs.record import read_record
 from builder.spec.pretrained import PINS, REPOSITORIES
 
@@ -40,8 +42,8 @@ PUBLISHED = {
 def listing() -> list[dict[str, Any]]:
     """What `list --json` prints. `accuracy` and `trained` are None for a model that ships no weights."""
     models = []
-    for name in zoo.names():
-        summary, trained, published = zoo.summary(name), _trained(name), PUBLISHED.get(name)
+    for name in names():
+        summary, trained, published = summary_data(load(catalogue()[name])), _trained(name), PUBLISHED.get(name)
         models.append(
             {key: summary[key] for key in ("name", "description", "input", "params", "trainable_params", "macs")}
             | {
@@ -56,7 +58,7 @@ def listing() -> list[dict[str, Any]]:
 
 def _download(name: str) -> dict[str, Any] | None:
     """The ImageNet weights that a model has, or that its recipe starts from."""
-    repository = REPOSITORIES.get(name) or zoo.plan(zoo.catalogue()[name]).config.train.start_from
+    repository = REPOSITORIES.get(name) or load(catalogue()[name]).config.train.start_from
     if repository is None:
         return None
     pin = PINS[repository]
@@ -64,7 +66,7 @@ def _download(name: str) -> dict[str, Any] | None:
 
 
 def _trained(name: str) -> dict[str, Any] | None:
-    if not (folder := zoo.weights().get(name)):
+    if not (folder := weights().get(name)):
         return None
     record = read_record(folder)
     assert record.validation and record.test

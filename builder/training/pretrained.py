@@ -1,0 +1,89 @@
+"""A model that no training of ours made: one with the hub's ImageNet weights, or a Keras file as it is."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from builder.catalogue import imagenet_classes
+from builder.data import Collection, read_source
+from builder.data.images import CentreDecoder, Decoder
+from builder.errors import InputError
+from builder.runs.folder import READING_SETTINGS, require_only
+from builder.runs.model import TrainedModel
+from builder.spec import Config
+from builder.spec.loading import Written
+from builder.spec.overrides import ZOO_PREFIX, Settings
+from builder.spec.pretrained import PINS
+from builder.spec.recipe import Normalize
+from builder.support.progress import Progress
+from builder.support.wording import setting
+from builder.training.weight_sources import HubWeights, KerasFile
+
+
+@dataclass(eq=False, repr=False)
+class Pretrained(TrainedModel):
+    config: Config
+    weights: HubWeights | KerasFile
+    needed_normalize: Normalize | None  # None where a Keras file gives no sign of it
+    names: tuple[str, ...] = ()  # of its classes, where they are known
+
+    def __repr__(self) -> str:
+        return f"<Pretrained model {self.location}: {len(self.classes):,} classes>"
+
+    @property
+    def location(self) -> str:
+        return str(self.weights.path) if isinstance(self.weights, KerasFile) else ZOO_PREFIX + self.config.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        assert self.config.head
+        count = 2 if self.config.task_kind.has_fixed_outputs else self.config.head.outputs or 1
+        return self.names or tuple(map(str, range(count)))
+
+    @property
+    def weights_identity(self) -> str:
+        """A Keras file can be given other names for its outputs, and another scale for its pixels."""
+        return hashlib.sha256(f"{self.weights.checksum} {self.names} {self.normalize}".encode()).hexdigest()
+
+    @property
+    def normalize(self) -> Normalize:
+        normalize = self.config.data.normalize or self.needed_normalize
+        if normalize is None:
+            unit, raw = setting("data.normalize", "none"), setting("data.normalize", "{mean: 0, std: 0.00392157}")
+            raise InputError(
+                f"{self.location}: does not say how its pixels are scaled; for 0..1 add {unit}, and for 0..255 {raw}"
+            )
+        return normalize.for_channels(self.config.input[2])
+
+    def config_with(self, data: Path | str | None, settings: Settings = ()) -> Config:
+        require_only((*READING_SETTINGS, "data.normalize"), settings)
+        return Written.of(self.config).changed(settings, data).config()
+
+    def on(self, data: Path | str | None, settings: Settings) -> Self:
+        return replace(self, config=self.config_with(data, settings))
+
+    def read_data(self, progress: Progress) -> Collection:
+        """The config's source. ImageNet's classes may be named by their numbers in WordNet."""
+        collection = read_source(self.config, progress, decoder=self.decoder)
+        return replace(collection, classes=tuple(imagenet_classes().get(name, name) for name in collection.classes))
+
+    def named_for(self, collection: Collection) -> Self:
+        """A Keras file has no names for its outputs. Keras numbers class folders in the order of their letters."""
+        if self.names or len(collection.classes) != len(self.classes) or set(collection.classes) == set(self.classes):
+            return self
+        is_class = self.config.task_kind.labels == "class"
+        return replace(self, names=tuple(sorted(collection.classes)) if is_class else collection.classes)
+
+    @property
+    def decoder(self) -> Decoder:
+        if isinstance(self.weights, HubWeights):
+            return CentreDecoder(self.config.input, "crop", share=PINS[self.weights.repository].crop)
+        return super().decoder
+
+    def lacking(self, what: str) -> InputError:
+        name = self.location.removeprefix(ZOO_PREFIX)
+        return InputError(
+            f"{name}: has weights that were trained elsewhere, and {what}. "
+            f"Fine-tune it, by training {name} from {name} on your own images, and use that run"
+        )
