@@ -47,7 +47,7 @@ def download(repository: str) -> Path:
 
 
 def _require_an_answer(repository: str) -> None:
-    """Asks the hub once, because its download would retry a dead network for half a minute."""
+    """Asks the hub once, because its download would retry a silent network for six minutes."""
     from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
 
     url = hf_hub_url(repository, WEIGHTS_FILE, revision=PINS[repository].commit)
