@@ -68,3 +68,6 @@ if not TYPE_CHECKING:
             if name in names.split():
                 return getattr(import_module(home), name)
         raise AttributeError(f"module 'builder' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

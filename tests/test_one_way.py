@@ -149,6 +149,34 @@ def test_a_keras_file_is_scored_and_exported_as_it_is(cli):
     found = [prediction.probability for prediction in builder.predict(path, images)]
     np.testing.assert_allclose(found, theirs.max(axis=1), atol=1e-4)
 
+    for number, (image, target) in enumerate(zip(images, targets, strict=True)):
+        Path("deep", "abc"[target]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.round(image[..., 0] / 255 * 4095).astype("uint16")).save(
+            f"deep/{'abc'[target]}/{number}.png"
+        )
+    assert "which value is white" in cli("evaluate", "mine.keras", "--data", "deep", *unit).err
+    deep = cli("evaluate", "mine.keras", "--data", "deep", *unit, "--set", "data.pixel_range=[0, 4095]", "--json")
+    assert deep.json["accuracy"] == scores["accuracy"]
+    Path("sorted/c").rename("c")
+    assert "tells 3 classes apart, and the data has 2" in cli("evaluate", "mine.keras", "--data", "sorted", *unit).err
+
+
+@pytest.mark.parametrize(
+    ("when", "problem"),
+    [
+        ({"fine_tuning": {"train": {"optimzer": "sgd"}}}, "when.fine_tuning.train.optimzer: unknown key.*'optimizer'"),
+        ({"fine_tuning": {"data": {"augment": {"flp": True}}}}, "augment.flp: unknown key.*'flip'"),
+        ({"from_scratch": {"head": {"task": "regression"}}}, "head.task: decides which cases hold"),
+    ],
+)
+def test_a_case_is_checked_whether_it_holds_or_not(when, problem):
+    with pytest.raises(builder.InputError, match=problem):
+        builder.load({"input": [8, 8, 1], "layers": ["pool"], "head": {}, "when": when})
+
+
+def test_tab_completion_offers_the_whole_interface():
+    assert {"load", "train", "open", "Run"} <= set(dir(builder))
+
 
 def test_a_runs_model_file_stands_for_its_run(digits_run):
     assert builder.evaluate(digits_run.model_file) == digits_run.record.test

@@ -136,6 +136,10 @@ TYPED = {
     "input: [8, 8, 1]\nlayers:\n- residual:\n- conv: 1 # same\n- conv: 1\n\n- pool": (
         "input: [8, 8, 1]\nlayers:\n  - residual:\n      - conv: 1 # same\n      - conv: 1\n  - pool"
     ),
+    "layers:\n- pool\ninput: [8, 8, 1]\nhead: {}\nwhen:\nnot_regression:\ndata: {resize: crop}": (
+        "layers:\n  - pool\ninput: [8, 8, 1]\nhead: {}\nwhen:\n  not_regression:\n    data: {resize: crop}"
+    ),
+    "input: [8, 8, 1]\nlayers:\n- pool\nname: mine": "input: [8, 8, 1]\nlayers:\n  - pool\nname: mine",
     # With the spaces that a student is used to typing.
     "input: [8, 8, 1]\nlayers:\n  - conv: 4\n  - pool": "input: [8, 8, 1]\nlayers:\n    - conv: 4\n    - pool",
 }

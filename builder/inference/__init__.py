@@ -91,7 +91,8 @@ def _published_test_images(path: Path, card: Card, data: object, settings: Setti
     if card.public_data is None or not (data is None or (isinstance(data, str) and data == card.public_data.source)):
         raise InputError(
             f"{path}: only its run knows which images it has learned from, and that is not in a runs/ folder here or "
-            "beside it. Evaluate the run, or put the export back"
+            "beside it. Evaluate the run, or put the export back. If it was made of a Keras file or an ImageNet model, "
+            "evaluate that"
         )
     config = card.config(path, settings)
     if card.has_first_reading:

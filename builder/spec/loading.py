@@ -122,7 +122,7 @@ def validated(document: Table, name: str, problems: list[str], catalogue: Catalo
     if "origin" in document:
         problems.append(document.pop("origin").place.problem("unknown key; remove it"))
     _expand_layers(document, problems)
-    _drop_stored_rules(document)
+    _drop_stored_rules(document, problems)
 
     values = plain(document) | {"origin": Origin(document)}
     for part, key in PATH_KEYS:
@@ -145,10 +145,14 @@ def validated(document: Table, name: str, problems: list[str], catalogue: Catalo
     return config
 
 
-def _drop_stored_rules(document: Table) -> None:
+def _drop_stored_rules(document: Table, problems: list[str]) -> None:
     """Runs of release 0.2.0 have `data.rules` in their configs, and those still have to load."""
     data = document.get("data")
-    if isinstance(data, Table) and "rules" in data and not data["rules"].place.is_setting:
+    if isinstance(data, Table) and "rules" in data:
+        if data["rules"].place.is_setting:
+            problems.append(
+                data["rules"].place.problem("unknown key; there is only one way to read data, so remove it")
+            )
         document["data"] = Table({key: value for key, value in data.items() if key != "rules"}).at(data.place)
 
 

@@ -8,6 +8,7 @@ from typing import Self
 from builder.catalogue import imagenet_classes
 from builder.data import Collection, read_source
 from builder.data.images import CentreDecoder, Decoder
+from builder.data.pixels import has_deep_pictures
 from builder.errors import InputError
 from builder.runs.folder import READING_SETTINGS, require_only
 from builder.runs.model import TrainedModel
@@ -44,7 +45,8 @@ class Pretrained(TrainedModel):
     @property
     def weights_identity(self) -> str:
         """A Keras file can be given other names for its outputs, and another scale for its pixels."""
-        return hashlib.sha256(f"{self.weights.checksum} {self.names} {self.normalize}".encode()).hexdigest()
+        facts = f"{self.weights.checksum} {self.names} {self.normalize} {self.decoder.pixel_range}"
+        return hashlib.sha256(facts.encode()).hexdigest()
 
     @property
     def normalize(self) -> Normalize:
@@ -57,7 +59,7 @@ class Pretrained(TrainedModel):
         return normalize.for_channels(self.config.input[2])
 
     def config_with(self, data: Path | str | None, settings: Settings = ()) -> Config:
-        require_only((*READING_SETTINGS, "data.normalize"), settings)
+        require_only((*READING_SETTINGS, "data.normalize", "data.pixel_range"), settings)
         return Written.of(self.config).changed(settings, data).config()
 
     def on(self, data: Path | str | None, settings: Settings) -> Self:
@@ -66,20 +68,32 @@ class Pretrained(TrainedModel):
     def read_data(self, progress: Progress) -> Collection:
         """The config's source. ImageNet's classes may be named by their numbers in WordNet."""
         collection = read_source(self.config, progress, decoder=self.decoder)
+        if self.config.data.pixel_range == "measure" and has_deep_pictures(collection):
+            whole, part = setting("data.pixel_range", "type"), setting("data.pixel_range", "[0, 4095]")
+            raise InputError(
+                f"{self.location}: does not say which value is white in pictures of more than 8 bits; "
+                f"for their type's whole range add {whole}, and for 12 bits {part}"
+            )
         return replace(collection, classes=tuple(imagenet_classes().get(name, name) for name in collection.classes))
 
     def named_for(self, collection: Collection) -> Self:
         """A Keras file has no names for its outputs. Keras numbers class folders in the order of their letters."""
-        if self.names or len(collection.classes) != len(self.classes) or set(collection.classes) == set(self.classes):
+        if self.names or set(collection.classes) <= set(self.classes):
             return self
+        if len(collection.classes) != len(self.classes):
+            raise InputError(
+                f"{self.location}: tells {len(self.classes):,} classes apart, and the data has "
+                f"{len(collection.classes):,}; give it every class, or name each by its output's number, from 0"
+            )
         is_class = self.config.task_kind.labels == "class"
         return replace(self, names=tuple(sorted(collection.classes)) if is_class else collection.classes)
 
     @property
     def decoder(self) -> Decoder:
+        decoder = super().decoder
         if isinstance(self.weights, HubWeights):
-            return CentreDecoder(self.config.input, "crop", share=PINS[self.weights.repository].crop)
-        return super().decoder
+            return CentreDecoder(decoder.shape, "crop", decoder.pixel_range, share=PINS[self.weights.repository].crop)
+        return decoder
 
     def lacking(self, what: str) -> InputError:
         name = self.location.removeprefix(ZOO_PREFIX)

@@ -2,7 +2,9 @@
 import * as CM from "nicegui-codemirror";
 
 const STEP = 2;
-const SECTION = /^ +(head|data|train|decision|blocks|allow|extends|description)$/;
+const SECTION = /^ +(input|head|data|train|decision|blocks|when|allow|extends|description)$/;
+const LAYER_KEY_TOO = /^ +(name|expect)$/;
+const HOLDS_ANY_KEY = /^(blocks|when):/;
 
 const indentOf = (line) => line.search(/\S|$/);
 const keyColumn = (line) => line.match(/^ *(- +)*/)[0].length;
@@ -57,9 +59,11 @@ function typed(view, from, to, character) {
     const dash = dashes.find((column) => column <= before.length) ?? dashes.at(-1);
     return dash !== undefined && put(view, line.from, to, `${" ".repeat(dash)}-`);
   }
-  const mayNameABlock = around.at(-1).startsWith("blocks:");
-  if (character === ":" && SECTION.test(before) && !mayNameABlock) return put(view, line.from, to, `${before.trim()}:`);
-  return false;
+  if (character !== ":" || HOLDS_ANY_KEY.test(around.at(-1))) return false;
+  // No key can stand among the dashes of a list, so there it is not a layer's.
+  const standsAmongDashes = around.some((above) => lastDash(above) === indentOf(before));
+  const isSection = SECTION.test(before) || (LAYER_KEY_TOO.test(before) && standsAmongDashes);
+  return isSection && put(view, line.from, to, `${before.trim()}:`);
 }
 
 export const indentation = CM.Prec.highest([
