@@ -63,6 +63,14 @@ def test_what_is_typed_while_offline_arrives(file):
         expect(page.locator(".layers").first).to_contain_text("14×14×8")
 
 
+def test_a_deleted_file_is_no_longer_called_saved(page, file):
+    type_at_the_end(page, "- pool")
+    page.keyboard.press("Control+s")
+    expect(page.locator(".status")).to_have_text("Saved")
+    file.unlink()
+    expect(page.locator(".status")).to_have_text("")
+
+
 def test_what_is_saved_is_on_the_screen_however_typing_and_another_editor_meet(page, file):
     status = page.locator(".status")
     for number, pause in enumerate(range(0, 340, 20)):

@@ -68,6 +68,8 @@ class Editor:
         try:
             self.file_text = document.read()
         except InputError:  # a file is gone for a moment as some editors save it
+            if self.status.text == "Saved":
+                self._set_status("", "edited")
             return
         has_changed = self.file_text != document.saved_text
         is_in_the_way = self.text not in (document.saved_text, self.file_text)
