@@ -6,6 +6,7 @@ from builder.api.designing import load
 from builder.catalogue import catalogue, names, weights
 from builder.report.summary import summary_data
 from builder.runs.record import read_record
+from builder.spec import Config
 from builder.spec.pretrained import PINS, REPOSITORIES
 
 
@@ -43,22 +44,23 @@ def listing() -> list[dict[str, Any]]:
     """What `list --json` prints. `accuracy` and `trained` are None for a model that ships no weights."""
     models = []
     for name in names():
-        summary, trained, published = summary_data(load(catalogue()[name])), _trained(name), PUBLISHED.get(name)
+        plan = load(catalogue()[name])
+        summary, trained, published = summary_data(plan), _trained(name), PUBLISHED.get(name)
         models.append(
             {key: summary[key] for key in ("name", "description", "input", "params", "trainable_params", "macs")}
             | {
                 "accuracy": trained and trained["test"],
                 "trained": trained,
-                "download": _download(name),
+                "download": _download(name, plan.config),
                 "published": published and published._asdict(),
             }
         )
     return models
 
 
-def _download(name: str) -> dict[str, Any] | None:
+def _download(name: str, config: Config) -> dict[str, Any] | None:
     """The ImageNet weights that a model has, or that its recipe starts from."""
-    repository = REPOSITORIES.get(name) or load(catalogue()[name]).config.train.start_from
+    repository = REPOSITORIES.get(name) or config.train.start_from
     if repository is None:
         return None
     pin = PINS[repository]

@@ -20,6 +20,7 @@ Images: TypeAlias = NDArray[np.uint8]
 Rows: TypeAlias = NDArray[np.intp]
 Array: TypeAlias = NDArray[Any]
 
+SPLITS = ("train", "validation", "test")
 THUMBNAIL_SIDE = 32
 # What is kept of each picture as it was before it was fitted.
 ORIGINAL = np.dtype([("digest", "<u8"), ("size", "<u4", 2), ("extent", "<f8", 2), ("is_16_bit", "?")])

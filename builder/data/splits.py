@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from builder.data.copies.index import CROWD_RANK
-from builder.data.dataset import Array, Collection, Dataset, Rows, Split
+from builder.data.dataset import SPLITS, Array, Collection, Dataset, Rows, Split
 from builder.errors import InputError, suggest
 from builder.spec.recipe import Data
 from builder.support.findings import Finding
@@ -59,7 +59,7 @@ def with_held_out(collection: Collection, given: Mapping[str, Rows], data: Data)
 def dataset_of_rows(collection: Collection, rows: dict[str, Rows], data: Data) -> Dataset:
     """`rows` has those of each split. The classes are ordered last, so that their order cannot change a split."""
     collection = _with_positive_last(collection, data.positive)
-    train, validation, test = (Split(collection, rows[name]) for name in ("train", "validation", "test"))
+    train, validation, test = (Split(collection, rows[name]) for name in SPLITS)
     return Dataset(data.source, train, validation, test)
 
 

@@ -9,13 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from builder.data.dataset import Array, Dataset, Rows
+from builder.data.dataset import SPLITS, Array, Dataset, Rows
 from builder.data.sources.layouts import folder_of, state_of
 from builder.data.sources.listing import Listing
 from builder.spec.recipe import Data
 
 Manifest: TypeAlias = dict[str, Array]
-SPLITS = ("train", "validation", "test")
 
 
 def manifest_of(dataset: Dataset) -> Manifest:

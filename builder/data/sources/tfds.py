@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from builder.data.cache import cached, file_stamps, require_room
-from builder.data.dataset import Collection
+from builder.data.dataset import SPLITS, Collection
 from builder.data.images import Decoder, Picture
 from builder.data.sources.tfds_downloads import download_rules
 from builder.errors import InputError, MissingDataError
@@ -64,7 +64,7 @@ def _decode(
     splits = builder.info.splits
     if "train" not in splits:
         raise InputError(f"{name} has no train split, only: {', '.join(splits)}")
-    present = [part for part in ("train", "validation", "test") if part in splits]
+    present = [part for part in SPLITS if part in splits]
     labels: list[int] = []
     parts = {}
     count = sum(splits[part].num_examples for part in present)
