@@ -63,19 +63,19 @@ def stock_keras(job: Job) -> Iterator[int]:
         yield len(sample) - batch_size
 
 
-def pytorch(job: Job, *, autocast: bool, compiled: bool = False) -> Iterator[int]:
+def pytorch(job: Job, *, autocast: bool, compiler_mode: str | None = None) -> Iterator[int]:
     from benchmarks import twin
 
     plan, dataset, batch_size = job.prepared()
     model = twin.from_timm(job.timm_name, len(dataset.classes)) if job.timm_name else twin.Twin(plan)
     work = twin.forward_passes if job.forward_batch else twin.training_steps
-    return (batch_size for _ in work(model, plan, dataset, batch_size, twin.Mode("cpu", autocast, compiled)))
+    return (batch_size for _ in work(model, plan, batch_size, twin.Mode("cpu", autocast, compiler_mode)))
 
 
 PEERS: dict[str, Callable[[Job], Iterator[int]]] = {"PyTorch float32": partial(pytorch, autocast=False)}
 if multiplies_in_bfloat16():  # elsewhere autocast is emulated, and many times slower
     PEERS["PyTorch autocast"] = partial(pytorch, autocast=True)
-PEERS["PyTorch compiled"] = partial(pytorch, autocast=multiplies_in_bfloat16(), compiled=True)
+PEERS["PyTorch compiled"] = partial(pytorch, autocast=multiplies_in_bfloat16(), compiler_mode="default")
 WAYS = {"Ours": ours, "Stock Keras": stock_keras, **PEERS}
 
 

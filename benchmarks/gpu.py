@@ -40,7 +40,7 @@ def twin_seconds(device: str, folder: str) -> float:
     torch.backends.cudnn.benchmark = True
     run = Run.open(folder)
     plan, mode = zoo.plan(folder), Mode("cuda", autocast=True) if device == "gpu" else Mode("cpu", autocast=False)
-    steps = training_steps(Twin(plan), plan, load_dataset(run.config), run.record.batch_size, mode)
+    steps = training_steps(Twin(plan), plan, run.record.batch_size, mode)
     ends = []
     for count in (5, run.record.epochs * run.record.steps_per_epoch):  # the first few warm it up
         for _ in range(count):

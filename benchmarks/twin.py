@@ -1,19 +1,15 @@
-"""The same plan and recipe in PyTorch, channels-last."""
+"""The same plan in PyTorch, channels-last."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import torch._inductor.config
 from torch import nn
 from torch.nn import functional
 
-from builder.data import Dataset
 from builder.plan.graph import Add, Dense, Flatten, Node, PadShortcut, Plan
 from builder.plan.windows import windows
-from builder.spec import recipe
 from builder.spec.layers import Activation, BatchNorm, Conv, Dropout, GlobalPool, Pool
 
 ACTIVATIONS: dict[str, Any] = {
@@ -27,11 +23,11 @@ ACTIVATIONS: dict[str, Any] = {
 class Mode(NamedTuple):
     device: str
     autocast: bool
-    compiled: bool = False
+    compiler_mode: str | None = None  # of torch.compile
 
     def placed(self, model: Any) -> Any:
         model = model.to(self.device, memory_format=torch.channels_last)
-        return torch.compile(model) if self.compiled else model
+        return torch.compile(model, mode=self.compiler_mode) if self.compiler_mode else model
 
 
 def from_timm(name: str, classes: int) -> Any:
@@ -96,65 +92,33 @@ def _layer(node: Node) -> Any:
     raise NotImplementedError(f"the twin has no {node.type} layer")
 
 
-def forward_passes(model: Any, plan: Plan, dataset: Dataset, batch_size: int, mode: Mode) -> Iterator[None]:
+def forward_passes(model: Any, plan: Plan, batch_size: int, mode: Mode) -> Iterator[None]:
     torch._inductor.config.freezing = True  # lets the compiler treat the weights as constants
     model = mode.placed(model.eval())
-    images = torch.from_numpy(dataset.train.images(slice(batch_size)))
+    images = _noise(plan, batch_size, mode)
     with torch.no_grad(), torch.autocast(mode.device, torch.bfloat16, enabled=mode.autocast):
         while True:
-            model(images.permute(0, 3, 1, 2) / 127.5 - 1)
+            model(images)
             yield
 
 
-def training_steps(model: Any, plan: Plan, dataset: Dataset, batch_size: int, mode: Mode) -> Iterator[None]:
-    """Does one step for each `next`, with the recipe's work in it. It is for timing, so it has no schedule."""
-    train, augment = plan.config.train, plan.config.data.augment
-    model, device = mode.placed(model), mode.device
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    kernels = [weight for weight in weights if weight.ndim == 4 and isinstance(train.optimizer, recipe.Muon)]
-    velocities = [torch.zeros_like(kernel) for kernel in kernels]
-    others = [weight for weight in weights if not any(weight is kernel for kernel in kernels)]
-    is_sgd = isinstance(train.optimizer, recipe.Sgd)
-    optimizer = torch.optim.SGD(others, train.peak_rate) if is_sgd else torch.optim.Adam(others, fused=True)
-    images = torch.from_numpy(dataset.train.images()).to(device)
-    labels = torch.from_numpy(dataset.train.targets.astype(np.int64)).to(device)
-    # Before Ampere, bfloat16 is only emulated; such a card gets float16 and loss scaling, as it does from us.
-    needs_float16 = device == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+def training_steps(model: Any, plan: Plan, batch_size: int, mode: Mode) -> Iterator[None]:
+    """One step of plain SGD for each `next`, on a batch that is ready: the least that any training must do."""
+    model = mode.placed(model)
+    optimizer = torch.optim.SGD([weight for weight in model.parameters() if weight.requires_grad], 0.001, fused=True)
+    images = _noise(plan, batch_size, mode)
+    labels = torch.randint(plan.last.output[-1], (batch_size,), device=mode.device)
+    # Before Ampere, bfloat16 is only emulated.
+    needs_float16 = mode.device == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
     precision = torch.float16 if needs_float16 else torch.bfloat16
-    scaler = torch.amp.GradScaler(device, enabled=needs_float16)
     while True:
-        order = torch.randperm(len(images), device=device)
-        for rows in order[: len(order) - len(order) % batch_size].split(batch_size):
-            batch = _augmented(images[rows], augment).permute(0, 3, 1, 2) / 127.5 - 1
-            with torch.autocast(device, precision, enabled=mode.autocast):
-                loss = functional.cross_entropy(model(batch), labels[rows], label_smoothing=train.label_smoothing)
-            model.zero_grad()
-            scaler.scale(loss).backward()
-            scaler.step(optimizer)
-            scaler.update()
-            with torch.no_grad():
-                for kernel, velocity in zip(kernels, velocities, strict=True):
-                    if needs_float16:  # Muon ignores the gradient's scale, but an overflow must not reach it
-                        kernel.grad.nan_to_num_(0, 0, 0)
-                    _muon_step(kernel, velocity, train.peak_rate)
-            yield
+        optimizer.zero_grad()
+        with torch.autocast(mode.device, precision, enabled=mode.autocast):
+            loss = functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+        yield
 
 
-def _augmented(images: Any, augment: recipe.Augment) -> Any:
-    if augment == recipe.Augment():
-        return images
-    count, size, device = len(images), images.shape[1], images.device
-    shifts = torch.randint(-augment.shift, augment.shift + 1, (2, count, 1), device=device)
-    rows, columns = size - 1 - (size - 1 - (torch.arange(size, device=device) + shifts).abs()).abs()
-    columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns, size - 1 - columns)
-    return images[torch.arange(count, device=device)[:, None, None], rows[:, :, None], columns[:, None]]
-
-
-def _muon_step(kernel: Any, velocity: Any, rate: float, momentum: float = 0.6) -> None:
-    velocity.mul_(momentum).add_(kernel.grad)
-    x = kernel.grad.add(velocity, alpha=momentum).flatten(1)
-    x = x / (x.norm() + 1e-12)
-    for _ in range(3):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.7750 * gram + 2.0315 * gram @ gram) @ x
-    kernel.mul_(math.sqrt(len(kernel)) / kernel.norm()).sub_(x.view(kernel.shape), alpha=rate)
+def _noise(plan: Plan, batch_size: int, mode: Mode) -> Any:
+    return torch.randn(batch_size, *plan.input.output, device=mode.device).permute(0, 3, 1, 2)
