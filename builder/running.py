@@ -12,6 +12,7 @@ import keras
 
 from builder.assessment import assess, compare_with_parent
 from builder.data import Dataset
+from builder.data.lighting import Lighting
 from builder.errors import BuilderError, InputError, Interrupted
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
@@ -41,7 +42,7 @@ def train(job: Job, out: Path, progress: Progress, on_epoch: OnEpoch | None, tes
     plan, dataset = job.plan, job.dataset
     device = choose_device(plan)
     for finding in dataset.findings:
-        if finding.kind == "seen":
+        if finding.kind in ("seen", "augmentation"):
             progress.note(finding.brief)
     length = run_length(plan.config.train, len(dataset.train))
     require_room(plan, length, device, out)
@@ -56,6 +57,7 @@ def train(job: Job, out: Path, progress: Progress, on_epoch: OnEpoch | None, tes
             fingerprint=dataset.fingerprint,
             classes=dataset.classes,
             normalize=normalize,
+            lighting=Lighting.of(dataset.train, plan.config.data.augment.most_brightness),
             splits=split_facts(dataset),
             swapped=dataset.swapped_fingerprints,
             label_names=dataset.train.collection.label_names,

@@ -124,10 +124,12 @@ def data(plan: Plan, progress: Progress = SILENT) -> Figure:
     from keras import ops
 
     from builder.data.augment import POSITION, augmented, draw_epoch, mixed
+    from builder.data.keeps_labels import with_settled_augmentation
     from builder.training.weight_sources import normalization
 
-    config, augment = plan.config, plan.config.data.augment
-    dataset = load_dataset(config, progress)
+    dataset = load_dataset(plan.config, progress)
+    config, _ = with_settled_augmentation(plan.config, dataset)
+    augment = config.data.augment
     draws = draw_epoch(len(dataset.train), config.input, augment, config.train.seed, 0)[:IMAGES]
     batch = Split(dataset.train.collection, dataset.train.rows[draws[:, POSITION]])
     changed = augmented(batch.images(), draws, augment, normalization(config, dataset).mean, config.input[:2])

@@ -39,4 +39,4 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: random, shift: 4}
+      augment: {flip: auto, shift: 4, brightness: auto}

@@ -38,6 +38,6 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: alternate, shift: 2}   # any two epochs show both sides of every image
+      augment: {flip: auto, shift: 2, brightness: auto}
     train:
       label_smoothing: 0.2

@@ -20,4 +20,4 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: alternate, shift: 2}
+      augment: {flip: auto, shift: 2, brightness: auto}

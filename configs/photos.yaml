@@ -23,6 +23,6 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: alternate, shift: 0, crop: 0.6, rotate: 15, brightness: 0.35, contrast: 0.2, colour: 0.2}
+      augment: {flip: auto, shift: 0, crop: 0.6, rotate: 15, brightness: auto, contrast: 0.2, colour: 0.2}
     train:
       label_smoothing: 0.1

@@ -39,7 +39,7 @@ when:
       weight_decay: 0.0001
     when:
       not_regression:
-        data: {resize: crop, augment: {flip: random, shift: 16}}
+        data: {resize: crop, augment: {flip: auto, shift: 16, brightness: auto}}
   fine_tuning:
     data: {source: yours}
     train:
@@ -53,5 +53,5 @@ when:
       plain_head:   # it learns 30 times as fast as the body, which should change only gently
         head: {init: zeros, logit_scale: 30}
       not_regression:
-        data: {resize: crop, augment: {flip: alternate, shift: 8}}
+        data: {resize: crop, augment: {flip: auto, shift: 8, brightness: auto}}
         train: {label_smoothing: 0.1}

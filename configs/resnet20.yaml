@@ -31,6 +31,6 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: alternate, shift: 2}
+      augment: {flip: auto, shift: 2, brightness: auto}
     train:
       label_smoothing: 0.1

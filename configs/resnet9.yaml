@@ -32,4 +32,4 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: random, shift: 4, cutout: 8}
+      augment: {flip: auto, shift: 4, cutout: 8, brightness: auto}

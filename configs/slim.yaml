@@ -35,6 +35,6 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: alternate, shift: 1}
+      augment: {flip: auto, shift: 1, brightness: auto}
     train:
       label_smoothing: 0.1

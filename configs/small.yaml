@@ -39,6 +39,6 @@ train:
 when:
   not_regression:   # these could change a number that is to be predicted
     data:
-      augment: {flip: alternate, shift: 1}
+      augment: {flip: auto, shift: 1, brightness: auto}   # auto: only where the data shows that labels survive it
     train:
       label_smoothing: 0.1

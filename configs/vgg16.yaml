@@ -32,4 +32,4 @@ when:
   not_regression:   # these could change a number that is to be predicted
     data:
       resize: crop
-      augment: {flip: random, shift: 16}
+      augment: {flip: auto, shift: 16, brightness: auto}

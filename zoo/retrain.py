@@ -11,6 +11,7 @@ import numpy as np
 
 import zoo
 from builder.data import load_dataset
+from builder.data.keeps_labels import with_known_augmentation
 from builder.errors import BuilderError, InputError, suggest
 from builder.export import export
 from builder.inference.opening import LIGHT_FORMATS
@@ -47,7 +48,7 @@ def differences(run: Run, name: str) -> list[str]:
         values["train"]["length"] = run_length(config.train, run.record.data.splits["train"].images)
         return values
 
-    ours, theirs = recipe(zoo.plan(zoo.catalogue()[name]).config), recipe(run.config)
+    ours, theirs = recipe(with_known_augmentation(zoo.plan(zoo.catalogue()[name]).config)), recipe(run.config)
     return [part for part in ours if ours[part] != theirs[part]]
 
 

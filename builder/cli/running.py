@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ from builder.cli.terminal import interruptible, print_json, width
 from builder.errors import InputError
 from builder.report.display import Display
 from builder.report.text import labelled
+from builder.support.wording import plural
 
 if TYPE_CHECKING:
     from builder.models import Run
@@ -125,19 +127,25 @@ def predict(
 
     require_one_form(as_csv, as_json)
     unreadable: list[str] = []
+    warnings: Counter[str] = Counter()
+    display = Display(verbose)
 
     def readable() -> Iterator[predictions.Result]:
         for result in results:
             if "error" in result:
                 unreadable.append(result.problem)
-            else:
-                yield result
+                continue
+            if "warning" in result:
+                warnings[result.warning] += 1
+            yield result
 
-    with builder.predicting(model, paths, top, progress=Display(verbose)) as results:
+    with builder.predicting(model, paths, top, progress=display) as results:
         if as_json:
             predictions.write_json(readable(), sys.stdout)
         else:
             (predictions.write_csv if as_csv else predictions.write_table)(readable(), top, sys.stdout)
+    for warning, count in warnings.most_common():
+        display.note(f"Do not trust the answers for {plural(count, 'picture')}: {warning}")
     if unreadable:
         raise InputError("\n".join(unreadable))
 

@@ -43,7 +43,7 @@ def augmented(images: Any, draws: Any, augment: Augment, fill: tuple[float, ...]
     elif augment.shift or augment.flip != "none" or augment.flip_vertical:
         images = _moved(images, draws, augment)
     images = ops.cast(images, "float32")
-    if augment.brightness or augment.contrast or augment.colour:
+    if augment.most_brightness or augment.contrast or augment.colour:
         images = _recoloured(images, draws, augment)
     if augment.cutout:
         hole = _box(draws, size, augment.cutout, augment.cutout)
@@ -130,7 +130,7 @@ def _recoloured(images: Any, draws: Any, augment: Augment) -> Any:
     if augment.contrast:
         mean = ops.mean(images, axis=(1, 2, 3), keepdims=True)
         images = mean + (images - mean) * factor(CONTRAST, augment.contrast)
-    return ops.clip(images * factor(BRIGHTNESS, augment.brightness), 0, 255)
+    return ops.clip(images * factor(BRIGHTNESS, augment.most_brightness), 0, 255)
 
 
 def _gathered(images: Any, rows: Any, columns: Any) -> Any:

@@ -24,6 +24,7 @@ MODES = {1: "L", 3: "RGB"}
 FULL_SIZE_JPEG = 512  # pixels on the shorter side
 JPEG_START_OF_SCAN = b"\xda"
 LEAST_SIDE_FOR_COPIES = 16  # in smaller pictures, a near-copy cannot be told from a look-alike
+NEARLY_WHITE = 224
 MOST_THREADS = 8  # each may hold a whole photograph
 LEAST_BYTES_FOR_THREADS = 4_000  # on smaller files, threads only wait for each other
 FILES_PER_JOB = 32
@@ -223,8 +224,17 @@ def _plain(image: Image.Image) -> Image.Image:
     """As opaque 8-bit grey or RGB."""
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = _over_ground(image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)
+
+
+def _over_ground(image: Image.Image) -> Image.Image:
+    """The ground is white, unless a light drawing would vanish on it."""
+    over_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    is_blank = np.asarray(over_white).min() >= NEARLY_WHITE
+    if is_blank and np.ptp(np.asarray(image.getchannel("A"))):
+        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+    return over_white
 
 
 def _as_image(pixels: Images) -> Image.Image:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationInfo, field_serializer, model_validator
 
 from builder.data.images import CentreDecoder, Decoder
+from builder.data.lighting import Lighting
 from builder.runs.folder import RunFolder
 from builder.runs.model import TrainedModel
 from builder.spec import Config
@@ -28,6 +29,7 @@ class Card(BaseModel):
     resize: str
     crop_share: float = 1  # of the shorter side, that a crop keeps
     pixel_range: PixelRange = "type"  # the values that are black and white in pictures of more than 8 bits
+    lighting: Lighting | None = None
     weights: str  # identifies the run's model
     public_data: Data | None  # a folder's path is private, and means nothing elsewhere
     has_first_reading: bool = False  # whether that was split as release 0.1.0 did
@@ -68,6 +70,7 @@ class Card(BaseModel):
             resize=decoder.resize,
             crop_share=decoder.share if isinstance(decoder, CentreDecoder) else 1,
             pixel_range=decoder.pixel_range,
+            lighting=model.lighting,
             weights=model.weights_identity,
             public_data=None,
             rule=model.rule,

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from builder.data import ARRAYS, Collection, Dataset, Split, load_dataset
-from builder.data.dataset import Array
+from builder.data.dataset import Array, Images
 from builder.data.images import UnreadableError
+from builder.data.lighting import Lighting
 from builder.data.sources.arrays import Labelled, read_arrays
 from builder.data.splits import dataset_of_rows
 from builder.errors import InputError
@@ -22,6 +24,7 @@ from builder.runs.folder import READING_SETTINGS, RunFolder, require_only
 from builder.runs.images import Unseen, images_to_score, source_to_score
 from builder.runs.migrations import first_reading
 from builder.runs.model import TrainedModel
+from builder.runs.predictor import Predictor
 from builder.spec.overrides import Settings
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
@@ -114,11 +117,11 @@ def predict(
         raise InputError(f"{argument('top')} should be 1 or more")
     if isinstance(model, Pretrained) and isinstance(model.weights, HubWeights) and not model.names:
         raise model.lacking(f"no names for their {len(model.classes):,} classes")
-    predictor, _ = opened(model, progress, kept, may_use_export=True)
+    predictor, origin = opened(model, progress, kept, may_use_export=True)
     remaining = fitted(images, predictor.decoder)
     while batch := list(itertools.islice(remaining, predictor.batch_size)):
         readable = [pixels for _, pixels in batch if not isinstance(pixels, UnreadableError)]
-        results = predictor.predictions(np.stack(readable), top) if readable else iter(())
+        results = _predictions(predictor, origin.lighting, np.stack(readable), top) if readable else iter(())
         for path, pixels in batch:
             result = Prediction() if path is None else Prediction(path=path)
             if isinstance(pixels, UnreadableError):
@@ -126,6 +129,12 @@ def predict(
             else:
                 result.update(next(results))
             yield result
+
+
+def _predictions(predictor: Predictor, lighting: Lighting | None, images: Images, top: int) -> Iterator[dict[str, Any]]:
+    warnings = lighting.warnings(images) if lighting else [None] * len(images)
+    for prediction, warning in zip(predictor.predictions(images, top), warnings, strict=True):
+        yield prediction | {"warning": warning} if warning else prediction
 
 
 def features(

@@ -18,6 +18,7 @@ class Prediction(dict[str, Any]):
     top: list[dict[str, Any]]  # the likeliest classes, each with its label and probability
     tags: list[str]
     verdict: str  # where a decision rule can withhold an answer
+    warning: str  # where the picture is so unlike the training pictures that its answer cannot be trusted
 
     def __getattribute__(self, name: str) -> Any:
         # Before dict's own attributes, as one of the keys is `values`.
@@ -30,7 +31,7 @@ class Prediction(dict[str, Any]):
 
     def __repr__(self) -> str:
         if "label" in self:
-            return f"<{self.label}: {self.probability:.1%}>"
+            return f"<{self.label}: {self.get('warning') or format(self.probability, '.1%')}>"
         return f"<{self.get('tags', self.get('values', self.get('error')))}>"
 
 

@@ -38,8 +38,12 @@ def write_table(predictions: Iterator[Result], top: int, out: TextIO) -> None:
         style = ".6g" if "values" in chunk[0] else ".1%"
         rows = [cells(prediction, top) for prediction in chunk]
         texts = [[value if isinstance(value, str) else format(value, style) for _, value in row] for row in rows]
+        headings = [name for name, _ in rows[0]]
+        if any("warning" in prediction for prediction in chunk):
+            headings.append("warning")
+            texts = [[*row, prediction.get("warning", "")] for row, prediction in zip(texts, chunk, strict=True)]
         left = next((column for column, (_, value) in enumerate(rows[0]) if not isinstance(value, str)), len(rows[0]))
-        print(table([name for name, _ in rows[0]], texts, left=left), file=out, flush=True)
+        print(table(headings, texts, left=left), file=out, flush=True)
 
 
 def write_csv(predictions: Iterable[Result], top: int, out: TextIO) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from builder.data.dataset import Array, Dataset, Rows
+from builder.data.lighting import Lighting
 from builder.data.seen import Seen
 from builder.errors import InputError
 from builder.runs import integrity, migrations
@@ -76,6 +77,10 @@ class RunFolder(Shown, TrainedModel):
     @property
     def normalize(self) -> Normalize:
         return self.record.data.normalize
+
+    @property
+    def lighting(self) -> Lighting | None:
+        return self.record.data.lighting
 
     @property
     def rule(self) -> Rule:

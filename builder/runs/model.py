@@ -2,6 +2,7 @@
 
 from builder.data.dataset import Array
 from builder.data.images import Decoder
+from builder.data.lighting import Lighting
 from builder.spec import Config
 from builder.spec.recipe import Normalize
 from builder.tasks import task_named
@@ -44,6 +45,11 @@ class TrainedModel:
     @property
     def rule(self) -> Rule:
         return Rule()
+
+    @property
+    def lighting(self) -> Lighting | None:
+        """Of its training pictures, where they are known."""
+        return None
 
     def references(self) -> Array | None:
         """Typical features of the training images, where the rule measures distances."""

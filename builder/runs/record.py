@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from builder.data.lighting import Lighting
 from builder.errors import InputError
 from builder.spec.recipe import Normalize
 from builder.support.findings import Finding
@@ -44,6 +45,7 @@ class DataFacts(Part):
     fingerprint: str  # of all images and labels, however they are split
     classes: tuple[str, ...]
     normalize: Normalize
+    lighting: Lighting | None = None  # older runs do not say
     splits: dict[str, SplitFacts]
     # Of two classes: the fingerprints of all images and of the test images, with the classes in the other order.
     swapped: tuple[str, str] | None = None

@@ -46,6 +46,13 @@ def _devices(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         raise ValueError(f"{value!r} should be all, or a number of GPUs") from None
 
 
+def _brightness(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(lowered(value))
+    except ValidationError:
+        raise ValueError(f"{value!r} should be auto, or a share of at least 0 and less than 1") from None
+
+
 def _pixel_range(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     with suppress(ValidationError):
         found = validate(lowered(value))
@@ -67,7 +74,7 @@ class Normalize(Section):
 class Augment(Section):
     """Drawn anew for each training image in each epoch."""
 
-    flip: Annotated[Literal["none", "random", "alternate"], BeforeValidator(_flip)] = "none"
+    flip: Annotated[Literal["none", "random", "alternate", "auto"], BeforeValidator(_flip)] = "none"
     flip_targets: Annotated[tuple[Annotated[Literal["keep", "negate", "complement"], AnyCase], ...], OneOrMany] = Field(
         (), description="What a flip does to regression targets: one word, or one for each."
     )
@@ -78,7 +85,9 @@ class Augment(Section):
         1, description="The least share of the area that a crop keeps."
     )
     rotate: Annotated[float, Field(ge=0, le=180)] = Field(0, description="The most degrees to turn by, either way.")
-    brightness: Share = Field(0, description="The most that brightness changes by, as a share.")
+    brightness: Annotated[Literal["auto"] | Share, WrapValidator(_brightness)] = Field(
+        0.0, description="The most that brightness changes by, as a share. With auto, the data decides."
+    )
     contrast: Share = Field(0, description="The most that contrast changes by, as a share.")
     colour: Share = Field(0, description="The most that saturation changes by; the tint changes by a quarter of it.")
     mixup: Share = Field(0, description="The share of images that are blended with another.")
@@ -93,6 +102,10 @@ class Augment(Section):
         return {"flip": "alternate"} | values if isinstance(values, dict) and values.get("flip_targets") else values
 
     @property
+    def most_brightness(self) -> float:
+        return 0 if self.brightness == "auto" else self.brightness
+
+    @property
     def warps(self) -> bool:
         return self.crop < 1 or self.rotate > 0
 
@@ -102,7 +115,7 @@ class Augment(Section):
 
     @property
     def is_for_photos(self) -> bool:
-        return self.warps or self.mixes or any((self.flip_vertical, self.brightness, self.contrast, self.colour))
+        return self.warps or self.mixes or any((self.flip_vertical, self.most_brightness, self.contrast, self.colour))
 
     @model_validator(mode="after")
     def _mixes_each_image_once(self) -> Self:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from builder.catalogue import known_names
 from builder.data import Dataset
+from builder.data.keeps_labels import with_settled_augmentation
 from builder.data.seen import Seen
 from builder.errors import InputError
 from builder.plan import Plan, load_plan, make_plan
@@ -59,6 +60,8 @@ def prepare_job(plan: Plan, read_data: DataReader, train_teacher: Callable[[Plan
         start.require_fitting(plan)
     dataset = read_data(plan.config)
     planned, teacher = plan_for_data(plan.config, dataset), plan.config.train.teacher
+    settled, findings = with_settled_augmentation(planned.config, dataset)
+    planned, dataset = replace(planned, config=settled), replace(dataset, findings=(*dataset.findings, *findings))
     if teacher and Path(teacher).is_file():
         trained = train_teacher(load_plan(teacher, _teacher_settings(plan.config), catalogue=known_names()))
         planned = replace(planned, config=planned.config.with_train(teacher=str(trained.folder.resolve())))
