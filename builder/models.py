@@ -154,7 +154,6 @@ class Run(RunFolder, Model):
     def audit(self, *, data: Data | None = None, set: Settings = (), progress: Progress | bool = True) -> Found:
         """Training labels that are probably wrong, the likeliest first."""
         with self._with_own_data(data, set, progress) as (dataset, shown):
-            import_keras(shown.verbose)
             from builder.inference import training_images
 
             return training_images.audit(self, dataset, shown)

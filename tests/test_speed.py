@@ -137,3 +137,36 @@ def test_bad_input_is_refused_before_keras_is_imported(arguments, message):
     write("junk", Path("bad/x/a.png"))
     result = python("-c", WITHOUT, "keras,tensorflow", *arguments)
     assert (result.status, message in result.err) == (2, True), result.err
+
+
+def test_after_a_first_use_a_run_is_used_without_keras(cli):
+    run = builder.train(plan_of(TINY, "decision.familiar=0.9"), progress=False)
+    test = load_dataset(run.config).test
+    Image.fromarray(test.images(slice(1))[0, ..., 0]).save("digit.png")
+    commands = [("predict", "digit.png"), ("evaluate",), ("similar", "digit.png"), ("audit",)]
+    for command, *arguments in commands:
+        first = cli(command, run.folder, *arguments, "--json").json
+        assert python("-c", WITHOUT, "keras,tensorflow", command, run.folder, *arguments, "--json").json == first
+    stock = keras_predictor(run).answer(test.images())
+    np.testing.assert_allclose(run.features(test.images()), stock["features"], atol=1e-4)
+    predictions = run.predict(test.images())
+    np.testing.assert_allclose([each.probability for each in predictions], stock["outputs"].max(axis=1), atol=1e-5)
+    is_unfamiliar = stock["distance"][:, 0] > run.rule.most_distance
+    assert [each.verdict != "sure" for each in predictions] == is_unfamiliar.tolist()
+
+
+def test_keras_answers_where_no_light_copy_can_be_made_or_kept(monkeypatch, tmp_path):
+    run = builder.train(plan_of(TINY, "train.seed=71"), progress=False)
+    images = load_dataset(run.config).test.images(slice(5))
+    expected = keras_predictor(run).call(images).max(axis=1)
+    with monkeypatch.context() as changed:
+        (tmp_path / "a file").touch()
+        changed.setenv("CNN_BUILDER_CACHE", str(tmp_path / "a file" / "cache"))
+        found = builder.open(run.folder).predict(images)
+    np.testing.assert_allclose([each.probability for each in found], expected, atol=1e-6)
+
+    other = builder.train(plan_of(TINY, "train.seed=72"), progress=False)
+    wrong_file = other.export("litert", features=True).path
+    monkeypatch.setattr("builder.export.litert.write", lambda served, path: shutil.copy(wrong_file, path))
+    found = builder.open(run.folder).predict(images)
+    np.testing.assert_allclose([each.probability for each in found], expected, atol=1e-6)

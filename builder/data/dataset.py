@@ -145,6 +145,14 @@ class Split:
         content = self.digests.tobytes() + self.targets.astype("<f8").tobytes()
         return hashlib.sha256(content + "\n".join(self.collection.classes).encode()).hexdigest()[:16]
 
+    @property
+    def pixels_checksum(self) -> str:
+        """Of the images as they are fitted."""
+        checksum = hashlib.sha256()
+        for images in self.batches(64):
+            checksum.update(np.ascontiguousarray(images).data)
+        return checksum.hexdigest()
+
     def measure(self) -> Normalize:
         """The mean and deviation of each channel, for pixels in 0..1."""
         _, height, width, channels = self.collection.images.shape

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -52,6 +53,7 @@ class Decoder:
     pixel_range: PixelRange = "type"
     digests_all_bits: bool = True  # a run of format 1 knew such a picture by its 8-bit form
     antialias: bool = field(default=True, repr=False)  # without it, a picture is shrunk as phones and OpenCV do it
+    identifies: bool = field(default=True, repr=False)  # predicting needs no digest and no thumbnail
 
     @classmethod
     def of(cls, config: Config) -> "Decoder":
@@ -62,6 +64,10 @@ class Decoder:
     def settled(self) -> "Decoder":
         """For use on single pictures, where there is no data to measure."""
         return replace(self, pixel_range="type") if self.pixel_range == "measure" else self
+
+    @cached_property
+    def for_pixels_only(self) -> "Decoder":
+        return replace(self, identifies=False)
 
     def from_file(self, source: Path | str | BinaryIO) -> Picture:
         try:
@@ -95,6 +101,8 @@ class Decoder:
         if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white
             return self._from_deep(*deep_files.grey_pixels(image))
         plain = _plain(picture_files.upright(image))
+        if not self.identifies:
+            return Picture(self._fitted(plain), 0)
         return Picture(self._fitted(plain), digest(plain.tobytes()), _thumbnail(plain), (plain.height, plain.width))
 
     def from_array(self, pixels: Array) -> Picture:
@@ -103,6 +111,8 @@ class Decoder:
             has_opacity = pixels.dtype == np.uint16 and pixels.shape[2:] in ((2,), (4,)) and self.shape[2] in MODES
             parts = deep_files.without_alpha(pixels) if has_opacity else (pixels, None)
             return self._from_deep(*parts)._replace(digest=digest(pixels.tobytes()))
+        if not self.identifies:
+            return Picture(self._fitted_array(pixels), 0)
         return Picture(
             self._fitted_array(pixels), digest(pixels.tobytes()), _thumbnail(_as_image(pixels)), pixels.shape[:2]
         )

@@ -44,5 +44,8 @@ def _measures(images: Images) -> Array:
     some = images[:, :: max(1, height // MOST_SIDE), :: max(1, width // MOST_SIDE)]
     pixels = some.reshape(count, -1, channels) / np.float32(255)
     grey = pixels @ np.full(channels, 1 / channels, np.float32)
-    colour = np.abs(pixels - grey[..., None]).reshape(count, -1).mean(axis=1)
-    return np.stack([grey.mean(axis=1), grey.std(axis=1), colour], axis=1)
+    colour = np.abs(pixels - grey[..., None]).reshape(count, -1)
+    # By sums, as NumPy's mean and deviation would take longer than a small network does.
+    brightness = grey.sum(axis=1) / grey.shape[1]
+    contrast = np.sqrt(np.square(grey - brightness[:, None]).sum(axis=1) / grey.shape[1])
+    return np.array([brightness, contrast, colour.sum(axis=1) / colour.shape[1]]).T

@@ -16,7 +16,7 @@ BATCH_PIXELS = 250 * 32 * 32
 
 
 class Format(NamedTuple):
-    module: str  # of this package, and the extra that it needs
+    module: str  # of this package, and the extra that it may need
     file: str
     runtime: str  # the library that runs it
     converters: tuple[str, ...] = ()  # the libraries that write it

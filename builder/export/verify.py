@@ -14,6 +14,7 @@ from builder.runs.integrity import checksum
 from builder.runs.predictor import Answers, Predictor
 from builder.runs.record import Export
 from builder.support.hardware import processor_name
+from builder.tasks.base import Task
 from builder.tasks.decisions import are_equal
 from builder.tasks.scores import Scores
 
@@ -28,17 +29,25 @@ JPEG_AND_PNG = (b"\xff\xd8", b"\x89PNG")
 def verify(trained: Predictor, exported: Predictor, images: Split, path: Path) -> Export:
     """For a float export, whose outputs have to match, and whose graph has to apply the rule as we do."""
     expected, found = trained.answers(images), exported.answers(images)
-    _require_close(np.abs(found["outputs"] - expected["outputs"]), trained.task.output_size(expected["outputs"]))
+    require_same_answers(trained.task, expected, found)
     few = images.images(slice(FEW_IMAGES))
-    theirs, ours = trained.answer(few), exported.answer(few)
-    for key in (ours.keys() & theirs.keys()) - {"outputs"}:
-        _require_close(np.abs(ours[key] - theirs[key]), max(1, np.abs(theirs[key]).max()))
+    _require_same_besides_outputs(trained.answer(few), exported.answer(few))
     if "ruled" in found:
         by_our_rule = {name: values for name, values in found.items() if name != "ruled"}
         differing = np.sum(~are_alike(exported, by_our_rule, found))
         if differing > IMAGES_AT_A_THRESHOLD:
             raise CheckError(f"the export's rule gives {differing:,} images another answer, so it was not published")
     return described(trained, exported, expected, found, path)
+
+
+def require_same_answers(task: Task, expected: Answers, found: Answers) -> None:
+    _require_close(np.abs(found["outputs"] - expected["outputs"]), task.output_size(expected["outputs"]))
+    _require_same_besides_outputs(expected, found)
+
+
+def _require_same_besides_outputs(expected: Answers, found: Answers) -> None:
+    for key in (found.keys() & expected.keys()) - {"outputs"}:
+        _require_close(np.abs(found[key] - expected[key]), max(1, np.abs(expected[key]).max()))
 
 
 def described(trained: Predictor, exported: Predictor, expected: Answers, found: Answers, path: Path) -> Export:

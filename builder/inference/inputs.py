@@ -28,6 +28,7 @@ class Fitted(NamedTuple):
 
 def fitted(inputs: Inputs, decoder: Decoder) -> Iterator[Fitted]:
     """In order. A folder stands for the pictures in it, and an array may hold many."""
+    decoder = decoder.for_pixels_only
     is_one = _is_path(inputs) or _is_content(inputs) or hasattr(inputs, "__array__") or not isinstance(inputs, Iterable)
     items: Any = [inputs] if is_one and not _is_array_of_paths(inputs) else inputs
     for are_paths, group in itertools.groupby(items, _is_path):

@@ -11,16 +11,21 @@ from typing import TypeAlias
 from builder.data.dataset import Images
 from builder.export.card import Card
 from builder.export.formats import FORMATS, is_export, open_export
+from builder.inference.light_copy import light_answer
 from builder.runs.folder import RunFolder
 from builder.runs.integrity import checksum
 from builder.runs.model import TrainedModel
 from builder.runs.predictor import Answers, Predictor, predictor_of
 from builder.startup import import_keras
+from builder.support.hardware import has_nvidia_card
 from builder.support.progress import Progress
 
 LIGHT_FORMATS = ("onnx", "litert")  # each was verified to give the model's own outputs
+LEAST_IMAGES_FOR_A_GPU = 100  # fewer are done before Keras has started
 
-Predictors: TypeAlias = dict[Path | None, Predictor]  # by the export that each runs, or under None for Keras
+Predictors: TypeAlias = dict[
+    str | None, Predictor
+]  # by the recorded path of their export, or under None for the model itself
 
 _OPENING = threading.Lock()
 
@@ -40,43 +45,51 @@ def opened(
     with _OPENING:
         if export not in kept:
             kept[export] = (
-                _from_export(trained, export) if export else predictor_of(trained, _in_keras(trained, progress))
+                _from_export(trained, export) if export else predictor_of(trained, _own_runtime(trained, progress))
             )
     return kept[export], trained
 
 
-def _light_export(run: RunFolder, kept: Predictors) -> Path | None:
+def _light_export(run: RunFolder, kept: Predictors) -> str | None:
     """One that can be run here, and is still the very file that was verified."""
     for format in LIGHT_FORMATS:
         export = run.record.exports.get(format)
-        if export is None or find_spec(FORMATS[format].runtime) is None:
-            continue
-        path = run.resolved(export.path)
-        if path in kept or (path.is_file() and checksum(path.read_bytes()) == export.checksum):
-            return path
+        if export and (export.path in kept or _is_usable(run.resolved(export.path), export.checksum, format)):
+            return export.path
     return None
 
 
-def _from_export(model: TrainedModel, path: Path) -> Predictor:
-    predictor, _ = open_export(path)
-    return replace(predictor, decoder=model.decoder)
+def _is_usable(path: Path, verified: str | None, format: str) -> bool:
+    return bool(find_spec(FORMATS[format].runtime)) and path.is_file() and checksum(path.read_bytes()) == verified
 
 
-def _in_keras(model: TrainedModel, progress: Progress) -> Callable[[Images], Answers]:
-    """Keras starts at the first image, so that bad data is refused without the wait for it."""
+def _from_export(run: TrainedModel, path: str) -> Predictor:
+    assert isinstance(run, RunFolder)
+    predictor, _ = open_export(run.resolved(path))
+    return replace(predictor, decoder=run.decoder)
+
+
+def _own_runtime(model: TrainedModel, progress: Progress) -> Callable[[Images], Answers]:
+    """It is loaded at the first image, so that bad data is refused without the wait for it."""
+    has_gpu = model.config.train.device != "cpu" and has_nvidia_card()
+    loading, images_so_far = threading.Lock(), 0
 
     @cache
-    def loaded() -> Predictor:
+    def in_keras() -> Callable[[Images], Answers]:
         import_keras(progress.verbose)
         from builder.trained import quick_predictor
 
-        return quick_predictor(model)
+        return quick_predictor(model).answer
 
-    loading = threading.Lock()
+    @cache
+    def on_the_cpu() -> Callable[[Images], Answers]:
+        return light_answer(model, progress) or in_keras()
 
     def answer(images: Images) -> Answers:
+        nonlocal images_so_far
         with loading:
-            predictor = loaded()
-        return predictor.answer(images)
+            images_so_far += len(images)
+            runtime = in_keras() if has_gpu and images_so_far > LEAST_IMAGES_FOR_A_GPU else on_the_cpu()
+        return runtime(images)
 
     return answer

@@ -34,6 +34,12 @@ class TrainedModel:
         raise NotImplementedError
 
     @property
+    def network_identity(self) -> str:
+        """All that its outputs and features depend on, beside the pixels."""
+        network = self.config.model_dump_json(include={"input", "layers", "head"})
+        return f"{self.weights_identity} {self.normalize} {network}"
+
+    @property
     def task(self) -> Task:
         return task_named(self.config.task)
 

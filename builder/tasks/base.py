@@ -32,7 +32,7 @@ class Objective(ABC):
         """One for each image."""
 
     @abstractmethod
-    def outputs(self, logits: Tensor) -> Tensor:
+    def outputs(self, logits: Array) -> Array:
         """As the saved model will give them."""
 
     @abstractmethod

@@ -48,8 +48,10 @@ class SoftmaxLoss(Objective):
         losses = -ops.sum(wanted * ops.log_softmax(logits), axis=-1)
         return losses if self.weights is None else losses * ops.take(self.weights, targets)
 
-    def outputs(self, logits: Tensor) -> Tensor:
-        return self.ops.softmax(logits)
+    def outputs(self, logits: Array) -> Array:
+        from scipy.special import softmax
+
+        return np.asarray(softmax(logits, axis=-1))
 
     def taught_losses(self, logits: Tensor, teacher_outputs: Tensor) -> Tensor:
         """Both are softened, so that the teacher's second and third choices count."""

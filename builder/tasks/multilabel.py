@@ -32,8 +32,10 @@ class SigmoidLoss(Objective):
             losses *= (1 - truth) * self.weights[0] + truth * self.weights[1]
         return ops.mean(losses, axis=-1)
 
-    def outputs(self, logits: Tensor) -> Tensor:
-        return self.ops.sigmoid(logits)
+    def outputs(self, logits: Array) -> Array:
+        from scipy.special import expit
+
+        return np.asarray(expit(logits))
 
     def fitted_layer(self, features: Array, targets: Array, penalty: float) -> tuple[Array, Array]:
         from sklearn.linear_model import LogisticRegression

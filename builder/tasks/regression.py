@@ -36,22 +36,23 @@ class ScaledLoss(Objective):
         self.shift = (self.mean * can_shift).astype(np.float32)
         self.scale = np.where((spread > 0) & (self.head.last_activation != "tanh"), spread, 1).astype(np.float32)
 
-    def activation(self, logits: Tensor) -> Tensor:
-        name = self.head.last_activation
-        return logits if name == "none" else getattr(self.ops, name)(logits)
+    def activation(self, logits: Tensor, ops: Ops) -> Tensor:
+        if self.head.last_activation == "relu":
+            return ops.maximum(logits, 0.0)
+        return ops.tanh(logits) if self.head.last_activation == "tanh" else logits
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         ops = self.ops
         wanted = (targets - self.shift) / self.scale
-        values = self.activation(logits)
+        values = self.activation(logits, ops)
         if self.head.last_activation == "relu":  # one that is stuck at zero under a positive target must still learn
             values = ops.where(wanted > 0, logits, values)
         error = ops.abs(values - wanted)
         huber = ops.where(error < 1, 0.5 * error * error, error - 0.5)
         return ops.mean(huber if self.head.loss == "huber" else error * error, axis=-1)
 
-    def outputs(self, logits: Tensor) -> Tensor:
-        return self.activation(logits) * self.scale + self.shift
+    def outputs(self, logits: Array) -> Array:
+        return np.asarray(self.activation(logits, np) * self.scale + self.shift)
 
     def fitted_layer(self, features: Array, targets: Array, penalty: float) -> tuple[Array, Array]:
         from sklearn.linear_model import Ridge

@@ -72,10 +72,7 @@ class Extractor:
         return None if is_close else exact
 
     def __call__(self, split: Split, progress: Progress = SILENT) -> Array:
-        pixels = hashlib.sha256()
-        for images in split.batches(self.batch_size):
-            pixels.update(np.ascontiguousarray(images).data)
-        return remembered(f"features {self._identity} {pixels.hexdigest()}", lambda: self._computed(split, progress))
+        return remembered(f"features {self._identity} {split.pixels_checksum}", lambda: self._computed(split, progress))
 
     def of_batch(self, images: Images) -> Array:
         filled = filled_up(images, self.batch_size)

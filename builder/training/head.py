@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from keras import ops
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -58,26 +57,27 @@ class HeadFit:
     def whole_layer(self) -> tuple[Array, Array]:
         return self.layer(np.arange(len(self.split)))
 
-    @property
+    @cached_property
     def out_of_fold(self) -> Array:
         """Each image's logits, from a layer that has not seen it. It needs folds that hold out every image."""
-        return self._best[1][np.argsort(np.concatenate(self.folds))]
+        penalty, known_logits = self._best
+        others = [self._held_out_logits(fold, penalty) for fold in self.folds[len(known_logits) :]]
+        return np.concatenate([*known_logits, *others])[np.argsort(np.concatenate(self.folds))]
 
     @cached_property
-    def _best(self) -> tuple[float, Array]:
-        logits = {penalty: self._held_out_logits(penalty) for penalty in PENALTIES}
-        best = max(PENALTIES, key=lambda penalty: self._merit(logits[penalty]))  # of equals, the strongest
+    def _best(self) -> tuple[float, list[Array]]:
+        """The penalty, and the logits of the folds that it was chosen on."""
+        folds = self.folds if len(self.split) <= SCARCE else self.folds[:1]
+        logits = {penalty: [self._held_out_logits(fold, penalty) for fold in folds] for penalty in PENALTIES}
+        best = max(PENALTIES, key=lambda penalty: self._merit(logits[penalty], folds))  # of equals, the strongest
         return best, logits[best]
 
-    def _held_out_logits(self, penalty: float) -> Array:
-        parts = []
-        for fold in self.folds:
-            kernel, bias = self.layer(np.delete(np.arange(len(self.split)), fold), penalty)
-            parts.append(self.features[fold] @ kernel + bias)
-        return np.concatenate(parts)
+    def _held_out_logits(self, fold: Rows, penalty: float) -> Array:
+        kernel, bias = self.layer(np.delete(np.arange(len(self.split)), fold), penalty)
+        return np.asarray(self.features[fold] @ kernel + bias)
 
-    def _merit(self, logits: Array) -> float:
-        outputs = ops.convert_to_numpy(self.objective.outputs(ops.convert_to_tensor(logits)))
-        scores = self.task.score(outputs, self.split.targets[np.concatenate(self.folds)], self.split.collection.classes)
+    def _merit(self, logits: list[Array], folds: list[Rows]) -> float:
+        outputs = self.objective.outputs(np.concatenate(logits))
+        scores = self.task.score(outputs, self.split.targets[np.concatenate(folds)], self.split.collection.classes)
         name = self.task.deciding(scores, self.train)
         return merit(name, scores.value(name))

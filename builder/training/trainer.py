@@ -139,7 +139,7 @@ class Trainer:
             for weight in self.output_layer.weights:
                 weight.assign(weight.numpy() * np.float32(factor))
         self.objective.finish(self.output_layer)
-        return self._outputs(factor * logits) if is_refitted else None
+        return self.objective.outputs(np.float32(factor) * logits) if is_refitted else None
 
     def seconds_for_an_image(self) -> float:
         """Of a forward pass, once it is compiled."""
@@ -234,10 +234,7 @@ class Trainer:
 
     def _judged(self, logits: Array, split: Split) -> tuple[float, Scores]:
         loss = float(ops.mean(self.objective.losses(ops.convert_to_tensor(logits), split.targets)))
-        return loss, self.task.score(self._outputs(logits), split.targets, self.dataset.classes)
-
-    def _outputs(self, logits: Array) -> Array:
-        return np.asarray(ops.convert_to_numpy(self.objective.outputs(ops.convert_to_tensor(logits, "float32"))))
+        return loss, self.task.score(self.objective.outputs(logits), split.targets, self.dataset.classes)
 
     def _require_finite(self, epoch: int, what: str, *tensors: Array) -> None:
         if all(np.isfinite(ops.convert_to_numpy(tensor)).all() for tensor in tensors):

@@ -1,5 +1,6 @@
 """Image-classification data sets by their TensorFlow Datasets name. A cached one imports no TensorFlow."""
 
+import math
 import os
 import re
 import sys
@@ -23,6 +24,7 @@ from builder.support.progress import Progress
 from builder.support.wording import argument
 
 NETWORK_TIMEOUT = 12  # seconds of silence
+BATCH_VALUES = 2_000_000
 
 
 def read_tfds(name: str, decoder: Decoder, progress: Progress, download: bool) -> Collection:
@@ -69,14 +71,19 @@ def _decode(
     parts = {}
     count = sum(splits[part].num_examples for part in present)
     require_room(count, decoder)
+    shapes = [feature.shape for feature in builder.info.features.values()]
+    have_one_shape = all(isinstance(shape, tuple) and None not in shape for shape in shapes)
+    batch_size = max(1, BATCH_VALUES // math.prod(builder.info.features[image_key].shape)) if have_one_shape else 1
     with progress.task(f"Reading {name}", count) as advance:
         for part in present:
             start = len(labels)
-            for example in builder.as_dataset(split=part, shuffle_files=False).as_numpy_iterator():
-                if example[label_key] >= 0:  # some test sets keep their labels secret
-                    append(decoder.from_array(example[image_key]))
-                    labels.append(int(example[label_key]))
-                advance(1)
+            examples = builder.as_dataset(split=part, shuffle_files=False)
+            for batch in examples.batch(batch_size).prefetch(2).as_numpy_iterator():
+                for image, label in zip(batch[image_key], batch[label_key].tolist(), strict=True):
+                    if label >= 0:  # some test sets keep their labels secret
+                        append(decoder.from_array(image))
+                        labels.append(label)
+                advance(len(batch[label_key]))
             if len(labels) > start:
                 parts[part] = start, len(labels)
     return {"labels": labels, "parts": parts, "classes": builder.info.features[label_key].names}
