@@ -4,10 +4,10 @@ import itertools
 import multiprocessing
 import resource
 import time
-from collections.abc import Callable, Iterator
+import timeit
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.jobs import Job
 from builder.startup import start_keras
@@ -16,6 +16,23 @@ from builder.training.schedules import run_length
 
 WARM_UP_SECONDS = 0.5
 _state: dict[str, Any] = {}
+
+
+class Way(NamedTuple):
+    is_peer: bool
+    autocast: bool = False
+    is_compiled: bool = False
+    batch_size: int | None = None  # by default the recipe's
+
+    def __str__(self) -> str:
+        if not self.is_peer:
+            return "Ours"
+        parts = ["PyTorch", "autocast" if self.autocast else "float32"]
+        parts += ["compiled"] if self.is_compiled else []
+        return ", ".join([*parts, f"batch {self.batch_size}"] if self.batch_size else parts)
+
+
+OURS = Way(is_peer=False)
 
 
 def ours(job: Job) -> Iterator[int]:
@@ -39,58 +56,44 @@ def ours(job: Job) -> Iterator[int]:
             yield trainer.feed.steps_per_call * batch_size
 
 
-def stock_keras(job: Job) -> Iterator[int]:
-    """`fit` with its defaults. It has no Muon for kernels and does no augmentation, both of which save it time."""
-    start_keras(verbose=False)
-    import keras
-
-    from builder.model.network import build_model
-
-    plan, dataset, batch_size = job.prepared()
-    model = build_model(plan, dataset.train.measure())
-    while job.forward_batch:
-        yield len(model.predict_on_batch(dataset.train.images(slice(batch_size))))
-    model.compile("sgd" if plan.config.train.optimizer.type == "sgd" else "adam", "sparse_categorical_crossentropy")
-    sample = dataset.train.sample(batch_size * max(4, 4_000 // batch_size // (1 + plan.macs // 10**7)))
-    ends: list[float] = []
-    timer = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter()))
-    while True:
-        ends.clear()
-        started = time.perf_counter()
-        model.fit(sample.images(), sample.targets, batch_size, verbose=0, callbacks=[timer])
-        # Each `fit` has a set-up that a real training pays only once, so that is left out.
-        _state["unpaid"] += time.perf_counter() - started - (ends[-1] - ends[0])
-        yield len(sample) - batch_size
-
-
-def pytorch(job: Job, *, autocast: bool, compiler_mode: str | None = None) -> Iterator[int]:
+def pytorch(job: Job, way: Way) -> Iterator[int]:
     from benchmarks import twin
 
     plan, dataset, batch_size = job.prepared()
+    batch_size = way.batch_size or batch_size
     model = twin.from_timm(job.timm_name, len(dataset.classes)) if job.timm_name else twin.Twin(plan)
     work = twin.forward_passes if job.forward_batch else twin.training_steps
-    return (batch_size for _ in work(model, plan, batch_size, twin.Mode("cpu", autocast, compiler_mode)))
+    mode = twin.Mode("cpu", way.autocast, "default" if way.is_compiled else None)
+    return (batch_size for _ in work(model, plan, batch_size, mode))
 
 
-PEERS: dict[str, Callable[[Job], Iterator[int]]] = {"PyTorch float32": partial(pytorch, autocast=False)}
-if multiplies_in_bfloat16():  # elsewhere autocast is emulated, and many times slower
-    PEERS["PyTorch autocast"] = partial(pytorch, autocast=True)
-PEERS["PyTorch compiled"] = partial(pytorch, autocast=multiplies_in_bfloat16(), compiler_mode="default")
-WAYS = {"Ours": ours, "Stock Keras": stock_keras, **PEERS}
+def ways_for(job: Job) -> list[Way]:
+    # Without bfloat16 in the processor, autocast is emulated, and many times slower.
+    autocast = multiplies_in_bfloat16() and "train.precision=float32" not in job.settings
+    peers = [Way(True, autocast, False, size) for size in job.peer_batches or [None]]
+    peers += [Way(True, autocast, True, size) for size in job.peer_batches[-2:] or [None]]
+    return [OURS, *dict.fromkeys([*peers, Way(is_peer=True)])]
 
 
-def _start(way: str, job: Job) -> None:
-    _state.update(unpaid=0, steps=WAYS[way](job))
+def matrix_operations_per_second() -> float:
+    import torch
+
+    side = 4_096
+    matrix = torch.randn(side, side, dtype=torch.bfloat16 if multiplies_in_bfloat16() else torch.float32)
+    return 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+
+
+def _start(way: Way, job: Job) -> None:
+    _state["steps"] = pytorch(job, way) if way.is_peer else ours(job)
     _rate(0)
     _rate(WARM_UP_SECONDS)
 
 
 def _rate(seconds: float) -> float:
-    _state["unpaid"] = 0
     started, images = time.perf_counter(), next(_state["steps"])
     while time.perf_counter() - started < seconds:
         images += next(_state["steps"])
-    return float(images / (time.perf_counter() - started - _state["unpaid"]))
+    return float(images / (time.perf_counter() - started))
 
 
 def _peak_bytes() -> int:
@@ -98,7 +101,7 @@ def _peak_bytes() -> int:
 
 
 class Contender(ProcessPoolExecutor):
-    def __init__(self, way: str, job: Job) -> None:
+    def __init__(self, way: Way, job: Job) -> None:
         super().__init__(1, multiprocessing.get_context("spawn"))
         self.ready = self.submit(_start, way, job)
 

@@ -1,72 +1,106 @@
 """python -m benchmarks.gpu [--data SOURCE]: trains on a GPU host, checks it against the CPU, and times PyTorch."""
 
 import argparse
-import csv
 import multiprocessing
 import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import zoo
-from benchmarks.cpu import train
 from builder.data import load_dataset
 from builder.models import Run
 from builder.report.text import table
 from builder.startup import start_keras
 
 LEAST_AGREEMENT = 0.99  # a GPU rounds differently, which may tip a close call
+COMPARED_IMAGES = 1_000
+PEER_COMPILER_MODES = (None, "reduce-overhead")  # the second replays each pass as one CUDA graph
+PEER_STEPS = 100
 
 
-def outputs_on(device: str, folder: str) -> np.ndarray:
-    if device == "cpu":
-        os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
-    start_keras(verbose=False)
+def outputs_of(run: Run) -> np.ndarray:
     from builder.trained import keras_predictor
 
-    run = Run.open(folder)
-    return keras_predictor(run).outputs(load_dataset(run.config).validation.sample(1_000))
+    return keras_predictor(run).outputs(load_dataset(run.config).validation.sample(COMPARED_IMAGES))
 
 
-def twin_seconds(device: str, folder: str) -> float:
+def ours(model: str, settings: list[str], out: str) -> tuple[Run, float, np.ndarray]:
+    """The run, the seconds that its epochs take once they are compiled, and its outputs."""
+    start_keras(verbose=False)
+    from builder.training.schedules import Length
+    from builder.training.trainer import Trainer
+    from builder.workflow import train
+
+    run = train(zoo.plan(model, settings), out)
+    record = run.record
+    length = Length(record.epochs, record.batch_size, record.steps_per_epoch)
+    trainer = Trainer(zoo.plan(run.folder), load_dataset(run.config), run.normalize, length, record.device)
+    trainer.start_weights(None)
+    histories = [trainer.fit(Path(out, "no checkpoint"), hooks=[]).history for _ in range(4)]
+    seconds = np.median([sum(row["seconds"] for row in history) for history in histories[1:]])
+    return run, float(seconds), outputs_of(run)
+
+
+def outputs_on_the_cpu(run: Run) -> np.ndarray:
+    os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+    start_keras(verbose=False)
+    return outputs_of(run)
+
+
+def peer_seconds(folder: str) -> float:
+    """For as many steps as the run made, at PyTorch's best rate. Where the run's images grow, the peer's do too."""
     import torch
 
     from benchmarks.twin import Mode, Twin, training_steps
+    from builder.plan import Plan
+    from builder.training.growth import Growth
+    from builder.training.schedules import Length
 
     torch.backends.cudnn.benchmark = True
-    run = Run.open(folder)
-    plan, mode = zoo.plan(folder), Mode("cuda", autocast=True) if device == "gpu" else Mode("cpu", autocast=False)
-    steps = training_steps(Twin(plan), plan, run.record.batch_size, mode)
-    ends = []
-    for count in (5, run.record.epochs * run.record.steps_per_epoch):  # the first few warm it up
-        for _ in range(count):
-            next(steps)
-        if device == "gpu":
-            torch.cuda.synchronize()
-        ends.append(time.perf_counter())
-    return ends[1] - ends[0]
+    record = Run.open(folder).record
+    is_gpu = record.device.kind == "gpu"
+
+    def step_seconds(plan: Plan, compiler_mode: str | None) -> float:
+        mode = Mode("cuda" if is_gpu else "cpu", is_gpu, compiler_mode)
+        torch.compiler.reset()
+        steps, ends = training_steps(Twin(plan), plan, record.batch_size, mode), []
+        for count in (10, PEER_STEPS):  # the first few warm it up
+            for _ in range(count):
+                next(steps)
+            if is_gpu:
+                torch.cuda.synchronize()
+            ends.append(time.perf_counter())
+        return (ends[1] - ends[0]) / PEER_STEPS
+
+    length = Length(record.epochs, record.batch_size, record.steps_per_epoch)
+    plans = Growth(zoo.plan(folder), length, record.data.splits["train"].images).plans
+    by_size = {plan.input.output: plan for plan in plans}
+    best = {size: min(step_seconds(plan, mode) for mode in PEER_COMPILER_MODES) for size, plan in by_size.items()}
+    return length.steps * float(np.mean([best[plan.input.output] for plan in plans]))
 
 
-def measured(model: str, device: str, settings: list[str], out: Path, twin_python: str) -> list[str]:
-    result = train(model, out, f"train.device={device}", *settings)
-    with (Path(result["run"]) / "history.csv").open() as file:
-        first, *later = (float(row["seconds"]) for row in csv.DictReader(file))
-    epoch = float(np.mean(later))
-    seconds = epoch * result["epochs"]  # with validation, which the twin is spared
-    # One process for each, as a framework keeps the GPU's memory until it ends.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        there, here = pool.map(outputs_on, (device, "cpu"), [result["run"]] * 2)
-    program = f"from benchmarks.gpu import twin_seconds; print(twin_seconds({device!r}, {result['run']!r}))"
-    twin = float(subprocess.check_output([twin_python, "-c", program], text=True))
-    agreement = np.mean(there.argmax(1) == here.argmax(1))
+def alone(function: Callable[..., Any], *arguments: object) -> Any:
+    """In a process of its own, as a framework keeps the GPU's memory until it ends."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measured(model: str, settings: list[str], out: str, twin_python: str) -> list[str]:
+    run, seconds, outputs = alone(ours, model, settings, out)
+    agreement = np.mean(outputs.argmax(1) == alone(outputs_on_the_cpu, run).argmax(1))
     if agreement < LEAST_AGREEMENT:
         raise SystemExit(f"{model}: the GPU and the CPU agree on only {agreement:.1%} of images")
-    figures = (f"{value:.2f}" for value in (first - epoch, seconds, twin, seconds / twin))
-    return [model, result["device"]["name"], f"{result['test']['accuracy']:.2%}", f"{agreement:.1%}", *figures]
+    program = f"from benchmarks.gpu import peer_seconds; print(peer_seconds({str(run.folder)!r}))"
+    peer = float(subprocess.check_output([twin_python, "-c", program], text=True))
+    figures = (f"{value:.2f}" for value in (run.record.train_seconds - seconds, seconds, peer, peer / seconds))
+    return [model, run.record.device.name, f"{run.record.test.value('accuracy'):.2%}", f"{agreement:.1%}", *figures]
 
 
 def main() -> None:
@@ -76,12 +110,11 @@ def main() -> None:
     parser.add_argument("--device", default="gpu", help="cpu tries the benchmark itself out")
     parser.add_argument("--twin-python", default=".venv-bench/bin/python", help="a Python that has PyTorch")
     options = parser.parse_args()
+    # A folder of CIFAR-10 is augmented as the data set is.
+    settings = [f"data.source={options.data}", f"train.device={options.device}", "data.augment.brightness=0"]
     with tempfile.TemporaryDirectory() as out:
-        rows = [
-            measured(model, options.device, [f"data.source={options.data}"], Path(out), options.twin_python)
-            for model in options.models
-        ]
-    headings = ["Model", "Device", "Test", "Agrees with CPU", "Compile s", "Train s", "PyTorch s", "Ours ÷ PyTorch"]
+        rows = [measured(model, settings, out, options.twin_python) for model in options.models]
+    headings = ["Model", "Device", "Test", "Agrees with CPU", "Compile s", "Train s", "PyTorch s", "Times as fast"]
     print(table(headings, rows, left=2))
 
 

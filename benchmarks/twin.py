@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from builder.plan.graph import Add, Dense, Flatten, Node, PadShortcut, Plan
 from builder.plan.windows import windows
-from builder.spec.layers import Activation, BatchNorm, Conv, Dropout, GlobalPool, Pool
+from builder.spec.layers import Activation, BatchNorm, Conv, Depthwise, Dropout, GlobalPool, Pool
 
 ACTIVATIONS: dict[str, Any] = {
     "relu": functional.relu,
@@ -60,11 +60,12 @@ class Twin(nn.Module):
 def _layer(node: Node) -> Any:
     shape = node.inputs[0].output
     match layer := node.operation:
-        case Conv():
-            pads = [axis.pads for axis in windows(layer, shape)]
-            assert all(before == after for before, after in pads), "PyTorch pads both sides alike"
-            padding = pads[0][0], pads[1][0]
-            conv = nn.Conv2d(shape[-1], layer.filters, layer.kernel, layer.stride, padding, bias=layer.has_bias)
+        case Conv() | Depthwise():
+            # PyTorch pads both sides alike. With a stride that may move the window by a pixel, for the same work.
+            rows, columns = (max(axis.pads) for axis in windows(layer, shape))
+            groups = layer.groups if isinstance(layer, Conv) else shape[-1]
+            channels = shape[-1], node.output[-1]
+            conv = nn.Conv2d(*channels, layer.kernel, layer.stride, (rows, columns), groups=groups, bias=layer.has_bias)
             conv.requires_grad_(not layer.frozen)
             if layer.bias_epochs:
                 conv.bias.requires_grad_(True)
