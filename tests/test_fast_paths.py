@@ -42,6 +42,7 @@ def both_passes(model, images):
         ((3, 2, 4), "norm: {scale: false, momentum: 0.4, epsilon: 1e-12}"),
         ((3, 2, 16), "norm: layer"),
         ((3, 2, 16), "norm: {type: layer, scale: false, center: false}"),
+        ((5, 5, 3), "activation: relu"),
         ((5, 5, 3), "activation: gelu"),
         ((5, 5, 3), "activation: silu"),
         ((5, 5, 3), "activation: hard_swish"),
@@ -149,3 +150,13 @@ def test_test_time_augmentation_weighs_six_views_and_is_reported_apart(digits_ru
     assert digits_run.record.test_augmented is None
     plain, both = (train(plan_of(TINY, f"train.test_time_augmentation={on}")).record for on in (False, True))
     assert plain.test == both.test != both.test_augmented
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "sgd", "adamw", "rmsprop"])
+def test_stacked_updates_give_the_weights_of_single_ones(monkeypatch, optimizer):
+    text = TINY.replace("  - pool", "  - conv: {filters: 8, norm: batch, repeat: 3}")
+    plan = plan_of(text, f"train.optimizer={optimizer}", "train.epochs=1", "train.batch_size=400")
+    stacked = trained_model(train(plan)).get_weights()
+    monkeypatch.setattr("builder.training.updates.MOST_STACKED_VALUES", 0)
+    for single, found in zip(trained_model(train(plan)).get_weights(), stacked, strict=True):
+        np.testing.assert_allclose(found, single, rtol=1e-3, atol=1e-4)

@@ -56,6 +56,26 @@ ACTIVATIONS = {
 }
 
 
+def _flat(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For tensors of one shape. XLA may not vectorise a loop whose last axis is short."""
+    return lambda *tensors: tf.reshape(function(*(tf.reshape(each, [-1]) for each in tensors)), tf.shape(tensors[0]))
+
+
+def _bits(x: Tensor) -> Tensor:
+    """As whole numbers, which have the same sign, and need no widening and rounding."""
+    return tf.bitcast(x, tf.int16)
+
+
+_rectified = _flat(in_one_pass(lambda x: tf.bitcast(tf.maximum(_bits(x), 0), x.dtype)))
+_where_positive = _flat(in_one_pass(lambda x, upstream: tf.where(_bits(x) > 0, upstream, tf.zeros_like(upstream))))
+
+
+@tf.custom_gradient
+def bfloat16_relu(x: Tensor) -> Any:
+    rectified = _rectified(x)
+    return rectified, lambda upstream: _where_positive(rectified, upstream)
+
+
 scaled = _in_float32(lambda x, factors: x * factors)
 
 

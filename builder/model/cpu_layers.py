@@ -90,6 +90,12 @@ class FastDepthwise(keras.layers.DepthwiseConv2D):
         return tf.nn.bias_add(outputs, tf.cast(self.bias.value, inputs.dtype)) if self.use_bias else outputs
 
 
+class FastRelu(keras.layers.ReLU):
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        # In prediction, TensorFlow folds its own into the layer before.
+        return cpu_kernels.bfloat16_relu(inputs) if training and inputs.dtype == tf.bfloat16 else tf.nn.relu(inputs)
+
+
 class CpuAssembler(Assembler):
     batch_norm_layer = FusedBatchNorm
     layer_norm_layer = FusedLayerNorm
@@ -108,6 +114,8 @@ class CpuAssembler(Assembler):
         return x if activation == "none" else self.activation(activation, x, self.named(node, activation))
 
     def activation(self, name: str, x: Tensor, named: dict[str, str]) -> Tensor:
+        if name == "relu":
+            return FastRelu(**named)(x)
         if name in cpu_kernels.ACTIVATIONS:
             return keras.layers.Activation(cpu_kernels.ACTIVATIONS[name], **named)(x)
         return super().activation(name, x, named)

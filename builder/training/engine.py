@@ -16,13 +16,12 @@ from builder.data.dataset import Array, Split, filled_up
 from builder.model.network import OUTPUT_LAYER, Tensor, features_of
 from builder.plan import Plan
 from builder.runs.record import Device
-from builder.spec.layers import BaseConv
 from builder.spec.recipe import Normalize
 from builder.tasks.base import Objective
 from builder.training.devices import backend
-from builder.training.optimizers import Role, StepInfo, rule_for
-from builder.training.schedules import layer_rates
+from builder.training.optimizers import StepInfo
 from builder.training.teaching import TEACHER_SHARE, similarity_loss
+from builder.training.updates import Updates
 
 UNROLLED_STEPS = 4
 FIRST_LOSS_SCALE = 2.0**15
@@ -77,26 +76,11 @@ class Engine:
         self.is_taught = plan.config.train.teacher is not None
         self.most_unrolled = UNROLLED_STEPS if device.kind == "cpu" else 1
         self.scales_loss = device.precision == "mixed_float16"
-        owners = {id(weight): layer for layer in model.layers for weight in layer.weights}
         weights = self.model.trainable_variables
         names = _variable_names(self.model)
         self.weight_names = [names[id(variable)] for variable in weights]
         self.other_names = [names[id(variable)] for variable in self.model.non_trainable_variables]
-        kinds = {node.name: node.type for node in plan.layers}
-        last = next((node.name for node in reversed(plan.layers) if node.account.macs), None)
-        roles = []
-        for weight in weights:
-            layer = owners[id(weight)]
-            roles.append(_role(weight, layer, kinds[layer.name], is_last=layer.name == last))
-        self.rules = [rule_for(role, plan.config.train) for role in roles]
-        last_steps = {
-            node.name: node.operation.bias_epochs * steps_per_epoch
-            for node in plan.layers
-            if isinstance(node.operation, BaseConv)
-        }
-        self.last_steps = [last_steps.get(owners[id(weight)].name, 0) for weight in weights]
-        shares = layer_rates(plan)
-        self.rate_shares = [shares.get(owners[id(weight)].name, 0) for weight in weights]
+        self.updates = Updates(plan, self.model, steps_per_epoch)
         self._gradients = backend().gradients if device.count == 1 else backend().shared_gradients(device)
         self.device, self.normalize = device, normalize
         self.run_steps = backend().compiled(partial(self._steps, self.model), device)
@@ -114,7 +98,8 @@ class Engine:
     def first_state(self) -> State:
         weights = [ops.convert_to_tensor(variable.numpy()) for variable in self.model.trainable_variables]
         others = [ops.convert_to_tensor(variable.numpy()) for variable in self.model.non_trainable_variables]
-        slots = [[ops.zeros_like(weight)] * rule.slots for weight, rule in zip(weights, self.rules, strict=True)]
+        rules = [treatment.rule for treatment in self.updates.treatments]
+        slots = [[ops.zeros_like(weight)] * rule.slots for weight, rule in zip(weights, rules, strict=True)]
         scale = ops.convert_to_tensor(FIRST_LOSS_SCALE, "float32")
         norms = [np.linalg.norm(ops.convert_to_numpy(weight).astype(np.float64)) for weight in weights]
         start_norms = ops.convert_to_tensor(np.array(norms, np.float32))
@@ -189,7 +174,7 @@ class Engine:
         return (1 - TEACHER_SHARE) * label_losses + TEACHER_SHARE * teacher_losses
 
     def _step(self, model: keras.Model, state: State, batch: Batch, factor: Tensor) -> State:
-        tuned = [index for index, share in enumerate(self.rate_shares) if share]
+        tuned = self.updates.tuned
 
         def loss_of(changing: list[Tensor], others: list[Tensor], batch: Batch) -> tuple[Tensor, Any]:
             weights = list((dict(enumerate(state.weights)) | dict(zip(tuned, changing, strict=True))).values())
@@ -205,17 +190,10 @@ class Engine:
             finite = ops.all(ops.stack([ops.all(ops.isfinite(gradient)) for gradient in gradients]))
             scale = ops.where(finite, scale * LOSS_SCALE_GROWTH, scale / 2)
 
-        weights, slots, count = list(state.weights), list(state.slots), ops.cast(step, "float32")
-        for index, gradient in zip(tuned, gradients, strict=True):
-            before, share = [state.weights[index], *state.slots[index]], self.rate_shares[index]
-            info = StepInfo(factor if share == 1 else factor * share, count, state.start_norms[index])
-            weight, remembered = self.rules[index](before[0], gradient, before[1:], info)
-            if last_step := self.last_steps[index]:
-                weight = ops.where(step <= last_step, weight, before[0])
-            after = [weight, *remembered]
-            if finite is not None:
-                after = [ops.where(finite, new, old) for new, old in zip(after, before, strict=True)]
-            weights[index], slots[index] = after[0], after[1:]
+        before = [[weight, *slots] for weight, slots in zip(state.weights, state.slots, strict=True)]
+        info = StepInfo(factor, ops.cast(step, "float32"), ops.unstack(state.start_norms))
+        after = self.updates.after_step(before, gradients, info, finite)
+        weights, slots = [parts[0] for parts in after], [parts[1:] for parts in after]
         return State(weights, others, slots, step, scale, state.loss_sum + loss, state.start_norms)
 
 
@@ -227,11 +205,3 @@ def _trained_part(model: keras.Model, plan: Plan) -> keras.Model:
 def _variable_names(model: keras.Model) -> dict[int, str]:
     """Such as conv1/kernel. Keras's own path for dropout's random state depends on what else was built."""
     return {id(variable): f"{layer.name}/{variable.name}" for layer in model.layers for variable in layer.variables}
-
-
-def _role(weight: keras.Variable, layer: keras.Layer, kind: str, is_last: bool) -> Role:
-    if weight is not getattr(layer, "kernel", None) or kind == "layer_scale":
-        return Role.VECTOR
-    if is_last:
-        return Role.OUTPUT_KERNEL
-    return Role.DEPTHWISE_KERNEL if kind == "depthwise" else Role.HIDDEN_KERNEL

@@ -37,7 +37,7 @@ class StepInfo(NamedTuple):
 
     factor: Tensor  # the schedule's share of the peak rate
     step: Tensor  # counts from 1
-    start_norm: Tensor  # of the weight, before the first step
+    start_norm: Tensor  # of the weight, before the first step. Of a stack of weights, one for each
 
 
 class Rule(Protocol):
@@ -107,27 +107,30 @@ class Muon:
     slots: ClassVar[int] = 1
 
     def __call__(self, weight: Tensor, gradient: Tensor, slots: Sequence[Tensor], info: StepInfo) -> Update:
-        filters = weight.shape[-1]
+        stacked, filters = tuple(ops.convert_to_tensor(info.start_norm).shape), weight.shape[-1]
+        as_matrix = (*stacked, -1, filters)
         velocity = self.momentum * slots[0] + gradient
-        direction = orthogonalised(ops.reshape(gradient + self.momentum * velocity, (-1, filters)))
+        direction = orthogonalised(ops.reshape(gradient + self.momentum * velocity, as_matrix))
+        matrix, start_norm = ops.reshape(weight, as_matrix), ops.reshape(info.start_norm, (*stacked, 1, 1))
         # Bounds on the norm take the place of weight decay. They include the norm that the kernel came with, so
         # only steps change it, and that of unit filters, which a layer with no norm after it may need to grow to.
-        unit_norm, norm = math.sqrt(filters), _norm(weight)
-        lowest, highest = ops.minimum(info.start_norm, unit_norm), ops.maximum(info.start_norm, unit_norm)
+        unit_norm, norm = math.sqrt(filters), _norm(matrix)
+        lowest, highest = ops.minimum(start_norm, unit_norm), ops.maximum(start_norm, unit_norm)
         held_norm = ops.minimum(ops.maximum(norm, lowest), highest)
         # A step in proportion to the kernel keeps the rate's meaning the same in every layer.
         rate = self.rate * info.factor * ops.maximum(held_norm / unit_norm, MUON_LEAST_STEP)
-        return weight * (held_norm / norm) - rate * ops.reshape(direction, weight.shape), [velocity]
+        return ops.reshape(matrix * (held_norm / norm) - rate * direction, weight.shape), [velocity]
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Pushes every singular value towards 1, so that rare directions learn as fast as common ones."""
     a, b, c = NEWTON_SCHULZ
     x = matrix / _norm(matrix)
-    is_tall = x.shape[0] > x.shape[1]
+    rows, columns = x.shape[-2:]
+    is_tall, transposed = rows > columns, ops.swapaxes(x, -1, -2)
     # Each round multiplies x by a polynomial in its small Gram matrix, so x itself is needed only at the two ends.
-    gram = ops.transpose(x) @ x if is_tall else x @ ops.transpose(x)
-    identity, product = a * np.eye(min(x.shape), dtype=np.float32), None
+    gram = transposed @ x if is_tall else x @ transposed
+    identity, product = a * np.eye(min(rows, columns), dtype=np.float32), None
     for remaining in reversed(range(NEWTON_SCHULZ_ROUNDS)):
         polynomial = b * gram + c * (gram @ gram) + identity
         product = polynomial if product is None else product @ polynomial
@@ -136,8 +139,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return x @ product if is_tall else product @ x
 
 
-def _norm(tensor: Tensor) -> Tensor:
-    return ops.sqrt(ops.sum(tensor * tensor)) + 1e-12
+def _norm(matrix: Tensor) -> Tensor:
+    return ops.sqrt(ops.sum(matrix * matrix, axis=(-2, -1), keepdims=True)) + 1e-12
 
 
 def rule_for(role: Role, train: recipe.Train) -> Rule:
