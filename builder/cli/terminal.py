@@ -32,8 +32,9 @@ class Flags(Wording):
         flag = "--from" if name == "start_from" else "--" + name.replace("_", "-")
         return flag if value is None else f"{flag} {shlex.quote(str(value))}"
 
-    def setting(self, key: str, value: str | float) -> str:
-        return "--set " + shlex.quote(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+    def setting(self, key: str, value: object) -> str:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return "--set " + shlex.quote(f"{key}={text}")
 
     def command(self, name: str, run: Path) -> str:
         return f"python -m builder {name} {shlex.quote(str(run))}"

@@ -10,6 +10,7 @@ from builder.data.dataset import Collection, Dataset, Split
 from builder.data.images import Decoder
 from builder.data.pixels import has_deep_pictures, measured_range
 from builder.data.sources.arrays import Labelled, read_arrays
+from builder.data.sources.classes import relabelled_collection, require_known_labels
 from builder.data.sources.layouts import list_source
 from builder.data.sources.tfds import read_tfds
 from builder.data.splits import split_collection
@@ -46,12 +47,14 @@ def read_source(
         raise config.error("head.task", f"{config.task} needs a CSV file of labels, and {source} has only classes")
     if config.data.columns:
         raise config.error("data.columns", f"is for CSV files, and {source} is not one")
+    if config.data.pattern:
+        raise config.error("data.pattern", f"is for your own files, and {source} has no paths")
     if source == "digits":
         with first_use("sklearn"):
             from builder.data.sources.digits import read_digits
 
-        return read_digits(decoder)
-    return read_tfds(source, decoder, progress, download)
+        return relabelled_collection(read_digits(decoder), config)
+    return relabelled_collection(read_tfds(source, decoder, progress, download), config)
 
 
 def load_dataset(config: Config, progress: Progress = SILENT, *, download: bool = True) -> Dataset:
@@ -59,7 +62,9 @@ def load_dataset(config: Config, progress: Progress = SILENT, *, download: bool 
 
 
 def _split(read: Callable[[Config], Collection], config: Config, progress: Progress) -> Dataset:
-    dataset = split_collection(read(config), config.data)
+    collection = read(config)
+    require_known_labels(collection.labels, config)
+    dataset = split_collection(collection, config.data)
     if Decoder.of(config).pixel_range == "measure" and has_deep_pictures(dataset.train.collection):
         # Their digests do not depend on the range, and so neither do the splits.
         pixel_range = measured_range(dataset.train)
@@ -87,6 +92,8 @@ def dataset_for(
         return data if isinstance(data, Dataset) else load_dataset(config, progress)
     if isinstance(data, tuple) and len(data) == 2 and all(isinstance(part, tuple) for part in data) and test is None:
         data, test = data  # as Keras's load_data() gives them
+    if config.data.pattern:
+        raise config.error("data.pattern", "is for your own files, and arrays have no paths")
     given = {"train": data, "validation": validation, "test": test}
     parts = {part: labelled for part, labelled in given.items() if labelled is not None}
     read = partial(read_arrays, parts=parts, names=names, earlier_names=earlier_names)

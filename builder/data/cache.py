@@ -21,7 +21,7 @@ from builder.data.images import Decoder, Picture, original_of
 from builder.errors import InputError
 from builder.support.files import remove_scratch_folders, replacing, require_space, scratch_folder
 
-LAYOUT = 5  # raise it when the files or the decoder's results change
+LAYOUT = 6  # raise it when the files or the decoder's results change
 FILES = ("images", "thumbnails", "originals.npy", "facts.json")
 CHUNK_BYTES = 2**20
 DEFAULT_GIGABYTES = 20

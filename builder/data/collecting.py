@@ -51,6 +51,7 @@ def collect(listing: Listing, decoder: Decoder, data: Data, progress: Progress) 
         layout=listing.layout,
         originals=entry.originals,
         copies=copies,
+        labels=listing.labels,
         named_groups=[listing.groups[index] for index in kept.tolist()] if listing.groups else (),
         grouped_by=listing.grouped_by,
     )

@@ -68,6 +68,7 @@ class Collection:
     # A number for each image, which it shares with its near-copies. None where only exact copies count.
     copies: Rows | None = None
     label_names: tuple[str, ...] = ()  # where the source has numbers as labels, what each stands for
+    labels: tuple[str, ...] = ()  # as the source has them, where data.classes made other classes of them
     named_groups: Sequence[str] = ()  # of each image, such as its patient; "" for none
     grouped_by: str = ""
     other_fits: dict[Any, Images] = field(default_factory=dict)  # by their decoders, where the files are out of reach
@@ -93,6 +94,20 @@ class Collection:
     def reversed(self) -> "Collection":
         """With its classes in the opposite order."""
         return replace(self, classes=self.classes[::-1], targets=len(self.classes) - 1 - self.targets)
+
+    def of_rows(self, rows: Rows) -> "Collection":
+        """For images that came from no files. The rows are in ascending order."""
+        parts = {name: np.flatnonzero(np.isin(rows, own)) for name, own in self.parts.items()}
+        return replace(
+            self,
+            images=self.images[rows],
+            digests=self.digests[rows],
+            targets=self.targets[rows],
+            parts={name: own for name, own in parts.items() if len(own)},
+            thumbnails=None if self.thumbnails is None else self.thumbnails[rows],
+            originals=None if self.originals is None else self.originals[rows],
+            copies=None if self.copies is None else self.copies[rows],
+        )
 
     @property
     def everything(self) -> "Split":

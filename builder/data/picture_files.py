@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from builder.errors import InputError, require_extra
 from builder.support import limits
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 HEIC_MARKS = (b"ftypheic", b"ftypheix", b"ftypheim", b"ftypheis", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 PILLOW_ERRORS = OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error
 # By EXIF orientation. Pillow's exif_transpose also rewrites the tags, and fails on one that is malformed.
@@ -39,7 +39,7 @@ def opened(file: BinaryIO) -> Image.Image:
     except UnidentifiedImageError:
         file.seek(4)
         if not file.read(8).startswith(HEIC_MARKS):
-            raise UnreadableError("not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF or HEIC image") from None
+            raise UnreadableError("not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, PPM or HEIC image") from None
         file.seek(0)
         return _heic(file)
     _require_within_limit(image.size)

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from builder.data.copies.index import CROWD_RANK
 from builder.data.dataset import SPLITS, Array, Collection, Dataset, Rows, Split
 from builder.errors import InputError, suggest
 from builder.spec.recipe import Data
-from builder.support.findings import Finding
+from builder.support.findings import Finding, some
 from builder.support.wording import plural, setting
 
 VALUE_RANGES = 10
+ANY_CLASS_FOLDER = "**/{label}/*"
 LEAST_SCENES = 3  # one for each split
+LEAST_DISPUTED = 5  # pictures of one class, below which other labels are slips
 FEW_VALIDATION_IMAGES = 50
 MOST_VALIDATION_SHARE = 0.2  # that `min_validation` may take
 
@@ -26,10 +29,11 @@ def split_collection(collection: Collection, data: Data) -> Dataset:
     if "train" not in parts:
         raise InputError(f"{data.source}: has {' and '.join(parts)} images, but no train folder or rows")
     findings = [*collection.findings, *([] if data.is_public else _copy_findings(collection))]
-    _require_every_class(collection, parts["train"], f"{data.source}: no training images of", "is a name misspelt?")
+    _require_training_images(collection, data)
     if data.is_public and parts.keys() == {"train", "validation"}:
         parts["test"] = parts.pop("validation")  # its authors report their scores on it
     if not data.is_public:
+        _require_own_pictures(collection, data)
         findings += _remove_overlap(collection, parts, data)
         if "test" not in parts:
             _require_several_scenes(collection, parts["train"], data)
@@ -114,6 +118,53 @@ def _require_every_class(collection: Collection, rows: Rows, problem: str, advic
         present = set(collection.targets[rows].tolist())
         if missing := [name for number, name in enumerate(collection.classes) if number not in present]:
             raise InputError(f"{problem}: {', '.join(missing)}; {advice}")
+
+
+def _require_training_images(collection: Collection, data: Data) -> None:
+    if collection.targets.ndim > 1:
+        return
+    trained = [collection.classes[number] for number in np.unique(collection.targets[collection.parts["train"]])]
+    missing = [name for name in collection.classes if name not in trained]
+    if missing and len(trained) == 1:
+        raise InputError(
+            f"{data.source}: train has only one class, {trained[0]}, as in data for anomaly detection. A classifier "
+            f"has to see every class, so move some images of {some(missing)} into train{_pooling(collection)}"
+        )
+    if missing:
+        dropping = setting("data.classes", dict(data.classes) | dict.fromkeys(missing))
+        advice = f"is a name misspelt? If not, add some, or leave them out with {dropping}"
+        raise InputError(f"{data.source}: no training images of: {', '.join(missing)}; {advice}")
+
+
+def _pooling(collection: Collection) -> str:
+    """Advice that works where every image lies directly in its class's folder."""
+    labels = [collection.classes[number] for number in collection.targets]
+    if not collection.files or any(
+        Path(file).parent.name != name for file, name in zip(collection.files, labels, strict=True)
+    ):
+        return ""
+    return f", or split all images anew with {setting('data.pattern', ANY_CLASS_FOLDER)}"
+
+
+def _require_own_pictures(collection: Collection, data: Data) -> None:
+    """A "class" whose pictures are mostly in other classes too is something else, such as a folder of favourites."""
+    if collection.targets.ndim > 1:
+        return
+    _, picture_of_row = np.unique(collection.digests, return_inverse=True)
+    count = len(collection.classes)
+    pictures, classes = np.divmod(np.unique(picture_of_row * count + collection.targets), count)
+    is_shared = np.bincount(pictures)[pictures] > 1
+    shared, sizes = np.bincount(classes[is_shared], minlength=count), np.bincount(classes, minlength=count)
+    suspects = np.flatnonzero((shared >= LEAST_DISPUTED) & (2 * shared > sizes))
+    if len(suspects):
+        worst = max(suspects, key=lambda number: (shared[number] / sizes[number], shared[number]))
+        name = collection.classes[worst]
+        dropping = setting("data.classes", dict(data.classes) | {name: None})
+        raise InputError(
+            f"{data.source}: {shared[worst]:,} of the {sizes[worst]:,} pictures of '{name}' have another label too. "
+            f"If it is no class, leave it out with {dropping}. If a picture can have several labels, list them in a "
+            "label file and set head.task to multilabel"
+        )
 
 
 def _require_several_scenes(collection: Collection, rows: Rows, data: Data) -> None:

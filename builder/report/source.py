@@ -95,18 +95,20 @@ class Reading(Shown):
         return "\n\n".join(filter(None, [labelled(self.lines()), table(*self.class_table(), width=width), findings]))
 
     def write_csv(self, out: TextIO) -> None:
-        """A label file that gives these images, labels and splits again."""
+        """A label file that gives these images, labels, splits and groups again."""
         dataset, collection = self.dataset, self.dataset.train.collection
-        if not collection.files:
+        if not collection.listing:
             raise InputError(f"{dataset.source}: its images are not files, so {argument('csv')} has none to list")
         has_columns = self.config.task_kind.labels == "numbers" and len(dataset.classes) > 1
         writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(["file", *(map(spreadsheet_text, dataset.classes) if has_columns else ["label"]), "split"])
+        labels = map(spreadsheet_text, dataset.classes) if has_columns else ["label"]
+        groups = collection.named_groups
+        writer.writerow(["file", *labels, "split", *["group"] * bool(groups)])
         parts = {row: part for part, split in dataset.splits.items() for row in split.rows.tolist()}
         for row in sorted(parts):
-            writer.writerow(
-                [spreadsheet_text(collection.files[row]), *self._cells(collection.targets[row]), parts[row]]
-            )
+            file = spreadsheet_text(collection.listing.lasting_path(collection.files[row]))
+            group = [spreadsheet_text(groups[row])] if groups else []
+            writer.writerow([file, *self._cells(collection.targets[row]), parts[row], *group])
 
     def _cells(self, target: Any) -> list[str]:
         classes, kind = self.dataset.classes, self.config.task_kind.labels

@@ -46,7 +46,7 @@ TEST_RESULTS, REPORT, LOOKS, MANIFEST = "test.npz", "report.html", "seen.npz", "
 REFERENCES, OUT_OF_FOLD = "references.npz", "out-of-fold.npz"
 SEEN_TYPE = "<u8"
 # A finished run's weights and splits are fixed, so only these may be set again.
-READING_SETTINGS = ("data.columns", "data.layout", "data.group", "data.skip_unreadable")
+READING_SETTINGS = ("data.columns", "data.layout", "data.pattern", "data.classes", "data.group", "data.skip_unreadable")
 RESUMING_SETTINGS = (*READING_SETTINGS, "train.device", "train.devices")
 
 
@@ -196,7 +196,8 @@ class RunFolder(Shown, TrainedModel):
             return config
         from builder.data.sources.carrying_over import carried_over
 
-        return carried_over(config, asked=[setting.partition("=")[0].strip() for setting in as_strings(settings)])
+        asked = [setting.partition("=")[0].strip() for setting in as_strings(settings)]
+        return carried_over(config, asked, self.classes)
 
     def write_config(self, config: Config) -> None:
         self.config = config

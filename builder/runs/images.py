@@ -20,7 +20,7 @@ from builder.errors import InputError
 from builder.runs import migrations
 from builder.runs.folder import RESUMING_SETTINGS, RunFolder
 from builder.runs.manifest import listing_in
-from builder.runs.migrations import first_reading
+from builder.runs.migrations import first_reading, second_reading
 from builder.runs.record import SplitFacts
 from builder.spec import Config
 from builder.spec.overrides import Settings
@@ -64,8 +64,13 @@ def _read_again(run: RunFolder, config: Config, progress: Progress = SILENT, *, 
     """The config's source, as the run read its own."""
     if listing := listing_in(run.manifest(), config.data):
         return collect(listing, Decoder.of(config), config.data, progress)
-    read = first_reading.read if run.record.data.has_first_reading else read_source
-    return read(config, progress, download=download)
+    if run.record.data.has_first_reading:
+        return first_reading.read(config, progress, download=download)
+    for listing in () if run.manifest() else second_reading.listings(config, run.record):
+        with suppress(InputError):
+            if _with_stored_splits(run, collection := collect(listing, Decoder.of(config), config.data, progress)):
+                return collection
+    return read_source(config, progress, download=download)
 
 
 def dataset_of(run: RunFolder, config: Config, progress: Progress = SILENT, *, download: bool = True) -> Dataset:

@@ -178,6 +178,10 @@ def read_settings(settings: Settings, data: Path | str | None, problems: list[st
             raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
         if " #" in text and not text.startswith(("'", '"', "[", "{")):  # not a comment, on a command line
             text = json.dumps(text, ensure_ascii=False)
+        if key.strip() == "data.pattern" and text.startswith(
+            ("{", "*", "#")
+        ):  # text, though YAML has other uses for these
+            text = json.dumps(text, ensure_ascii=False)
         changes.append(Change(key_path(key, place), read_value(os.fsencode(text), place, problems)))
     if data is not None:
         changes.append(Change(("data", "source"), Text(data).at(Place(argument("data"), Path(), is_setting=True))))

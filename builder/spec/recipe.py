@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from builder.spec.fields import AnyCase, Count, OneOrMany, Positive, Section, Seed, Share, Whole, lowered, typed
+from builder.spec.reading import Classes, Patterns
 
 PixelRange: TypeAlias = Literal["measure", "type"] | tuple[float, float]
 
@@ -126,6 +127,10 @@ class Data(Section):
     )
     skip_unreadable: bool = False
     layout: Annotated[str | None, AnyCase] = Field(None, description="Chooses where a source can be read in two ways.")
+    pattern: Patterns = Field((), description="What each part of a path is, as in '{group}/{label}/*'.")
+    classes: Classes = Field(
+        default_factory=dict, description="Each class with the labels that become it, as in {ok: 0, defect: '> 0'}."
+    )
     group: str | None = Field(
         None, description="A column, or a pattern in the path, whose images stay in one split; or none."
     )
@@ -144,6 +149,16 @@ class Data(Section):
     @classmethod
     def _a_stated_share_is_exact(cls, values: Any) -> Any:
         return {"min_validation": 0} | values if isinstance(values, dict) and "validation" in values else values
+
+    @model_validator(mode="after")
+    def _labels_have_one_source(self) -> Self:
+        if self.has_labels_in_pattern and (self.layout or self.columns):
+            raise ValueError("`pattern` has a {label}, so `layout` and `columns` would have no effect; remove one")
+        return self
+
+    @property
+    def has_labels_in_pattern(self) -> bool:
+        return any("{label}" in pattern for pattern in self.pattern)
 
     @property
     def is_public(self) -> bool:

@@ -11,7 +11,7 @@ class Wording:
     def argument(self, name: str, value: str | Path | None) -> str:
         return f"`{name}`" if value is None else f"{name}={json.dumps(str(value), ensure_ascii=False)}"
 
-    def setting(self, key: str, value: str | float) -> str:
+    def setting(self, key: str, value: object) -> str:
         return f'set={{"{key}": {value!r}}}'
 
     def command(self, name: str, run: Path) -> str:
@@ -35,7 +35,7 @@ def argument(name: str, value: str | Path | None = None) -> str:
     return _current.get().argument(name, value)
 
 
-def setting(key: str, value: str | float) -> str:
+def setting(key: str, value: object) -> str:
     return _current.get().setting(key, value)
 
 

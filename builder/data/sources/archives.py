@@ -17,7 +17,7 @@ from builder.errors import InputError
 from builder.support import limits
 from builder.support.files import require_space, scratch_folder
 
-ENDINGS = (".zip", ".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz")
+ENDINGS = (".zip", ".tm", ".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz")
 SMALL_BYTES = 100_000_000  # so little may grow by any factor
 ZIP_NAMES_ARE_UTF8 = 0x800
 # zipfile raises RuntimeError for a password, or a method of compression that it lacks.
@@ -81,7 +81,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 @contextmanager
 def _opened(archive: Path) -> Iterator[Iterator[Member]]:
-    if archive.suffix.lower() == ".zip":
+    if archive.suffix.lower() in (".zip", ".tm"):
         with zipfile.ZipFile(archive) as zipped:
             yield (_zip_member(zipped, entry) for entry in zipped.infolist() if not entry.is_dir())
     else:

@@ -10,6 +10,7 @@ from builder.data.copies import copy_groups
 from builder.data.dataset import ORIGINAL, THUMBNAIL_SIDE, Array, Collection
 from builder.data.images import Decoder, Picture, original_of
 from builder.data.pixels import pixel_scale, scaled
+from builder.data.sources.classes import cuts_numbers, relabelled_collection
 from builder.errors import InputError
 from builder.spec import Config
 
@@ -50,7 +51,7 @@ def read_arrays(
     joined = b"".join(picture.thumbnail for picture in pictures)
     thumbnails = np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     digests = np.array([picture.digest for picture in pictures], np.uint64)
-    return Collection(
+    collection = Collection(
         np.stack([picture.pixels for picture in pictures]),
         digests,
         targets,
@@ -62,6 +63,7 @@ def read_arrays(
         copies=copy_groups(digests, thumbnails) if config.data.copies == "near" else None,
         label_names=tuple(map(str, names)),
     )
+    return relabelled_collection(collection, config)
 
 
 def _examples(part: str, data: Labelled) -> Iterator[tuple[Array, Array]]:
@@ -105,6 +107,8 @@ def _tf_examples(part: str, dataset: Any) -> Iterator[tuple[Array, Array]]:
 def _targets(table: Array, names: tuple[str, ...], config: Config) -> tuple[Array, tuple[str, ...]]:
     kind = config.task_kind.labels
     if kind == "class":
+        if cuts_numbers(config) and table.dtype.kind == "f" and table.shape[1] == 1:
+            return _classes(table.astype(str), (), config.task)
         return _classes(table, names, config.task)
     if table.dtype.kind not in "biuf" or not np.isfinite(table).all():
         raise InputError(f"{config.task} takes finite numbers as labels")

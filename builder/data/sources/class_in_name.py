@@ -6,7 +6,8 @@ from functools import partial
 
 from builder.data.sources.companions import picture_folders, without_companions
 from builder.data.sources.listing import Listing, class_name, left_out, listing_of
-from builder.data.sources.names import PICTURE_WORDS, part_meanings, words
+from builder.data.sources.names import FEWEST_IN_A_CLASS, NOT_CLASSES, part_meanings, words
+from builder.data.sources.patterns import read_by_pattern
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.split_folders import picture_level, split_folders, unwrapped
 from builder.data.sources.walking import Folder, stem
@@ -19,12 +20,7 @@ AT_START = (
 AT_END = (re.compile(r"(?:.*\d[^\W_]*[\W_]+|\d+)([^\W\d_]\D*)"),)
 FIRST_PIECE = re.compile(r"([^\W_]+)[\W_].*")  # 3_17 could be a date or a patient, so only on request
 LAST_PIECE = re.compile(r".*[\W_]([^\W_]+)")
-NOT_CLASSES = PICTURE_WORDS | {
-    "dsc", "dscn", "dscf", "pxl", "dji", "gopr", "mvimg", "screenshot", "screen", "shot", "whats", "app", "frame",
-    "scan", "copy", "patient", "subject", "video", "vid", "left", "right",
-}  # fmt: skip
 NAMED_SHARE = 0.9
-FEWEST_IN_A_CLASS = 3  # on average
 
 
 def _read(
@@ -89,11 +85,24 @@ def _are_from_a_camera(labels: dict[str, str]) -> bool:
     return all(map(part_meanings, names)) or any(words(name) and NOT_CLASSES.issuperset(words(name)) for name in names)
 
 
+def _read_teachable_machine(source: Source) -> Listing | None:
+    pictures = unwrapped(source.folder).pictures
+    is_its_project = pictures and all("-!-" in stem(file) for file in pictures)
+    return read_by_pattern(source, ["{label}-!-*"]) if is_its_project else None
+
+
+TEACHABLE_MACHINE = Layout(
+    "teachable-machine", "a Teachable Machine project", _read_teachable_machine, overrules="class-starts-name"
+)
 STARTS_NAME = Layout(
     "class-starts-name",
     "the class at the start of each name",
     partial(_read, "class-starts-name", AT_START, FIRST_PIECE),
+    reads_names=True,
 )
 ENDS_NAME = Layout(
-    "class-ends-name", "the class at the end of each name", partial(_read, "class-ends-name", AT_END, LAST_PIECE)
+    "class-ends-name",
+    "the class at the end of each name",
+    partial(_read, "class-ends-name", AT_END, LAST_PIECE),
+    reads_names=True,
 )

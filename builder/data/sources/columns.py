@@ -1,12 +1,13 @@
 """Which columns of a label file hold the labels, and which the groups."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 
+from builder.data.sources.classes import cuts_numbers
 from builder.data.sources.groups import asked_group
 from builder.data.sources.listing import PICTURE_NAME, class_name
-from builder.data.sources.names import words
+from builder.data.sources.names import GROUP_WORDS, words
 from builder.data.sources.sheets import Sheet
 from builder.errors import InputError, suggest
 from builder.spec import Config
@@ -21,11 +22,11 @@ REMARK_HEADING = re.compile(
     r"|annotator|author|photographer|reviewer|(created|updated) (at|by)|lead time|agreement"
 )
 SIZE_HEADING = re.compile(r"(image |img )?(width|height)|[xy] ?(min|max)|bbox.*|bytes|file size")
-GROUP_WORDS = ("patient", "subject", "participant", "video", "lesion")  # the widest first
 ID_WORD = "(id|uid|no|nr|num|number|name|code|key|file)"
 MEASUREMENT = re.compile(r"[+−-]?\d*[.,]\d+([eE][+-]?\d+)?")
 NO_LABEL = {"", "n/a", "#n/a", "na", "nan", "null", "?", "#ref!", "#value!", "#name?"}
 MARKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1) | dict.fromkeys(("0", "0.0", "false", "no", "n", ""), 0)
+SIGNS = dict.fromkeys(("1", "+1", "1.0"), 1) | dict.fromkeys(("-1", "-1.0"), 0)
 
 
 def spoken(heading: str) -> str:
@@ -33,8 +34,19 @@ def spoken(heading: str) -> str:
     return " ".join(words(heading))
 
 
+def mark_values(sheet: Sheet, column: int) -> dict[str, int]:
+    """Beside 0 or a gap, -1 means "unsure", which is no mark."""
+    return SIGNS if all(row.cells[column] in SIGNS for row in sheet.rows) else MARKS
+
+
 def are_marks(sheet: Sheet, column: int) -> bool:
-    return all(cell.lower() in MARKS for cell in sheet.column(column))
+    values = mark_values(sheet, column)
+    return all(row.cells[column].lower() in values for row in sheet.rows)
+
+
+def marks_of(sheet: Sheet, column: int) -> list[int]:
+    values = mark_values(sheet, column)
+    return [values[cell.lower()] for cell in sheet.column(column)]
 
 
 def label_columns(sheet: Sheet, taken: list[int], config: Config) -> list[int]:
@@ -57,8 +69,9 @@ def label_columns(sheet: Sheet, taken: list[int], config: Config) -> list[int]:
 
 
 def _likely_labels(sheet: Sheet, headed: list[int], others: list[int], config: Config) -> list[int]:
-    kind = config.task_kind.labels
+    kind = "numbers" if cuts_numbers(config) else config.task_kind.labels
     asked = (asked_group(config) or "").lower()
+    asked = asked or ("group" if sheet.is_our_own else "")
     others = [index for index in others if not asked or sheet.header[index].lower() != asked]
     headings = [spoken(heading) for heading in sheet.header]
     if not headed and kind != "numbers":
@@ -72,13 +85,23 @@ def _likely_labels(sheet: Sheet, headed: list[int], others: list[int], config: C
     if kind == "numbers":
         prefer(lambda index: any(re.match(r"[+−-]?[.,]?\d", cell) for cell in sheet.column(index)))
         return columns
-    prefer(lambda index: not SIZE_HEADING.fullmatch(headings[index]))
+    box = () if sheet.has_header else _box_columns(sheet)
+    prefer(lambda index: not SIZE_HEADING.fullmatch(headings[index]) and index not in box)
     if kind == "class" and len(columns) > 1 and not all(are_marks(sheet, index) for index in columns):
         prefer(lambda index: _can_be_classes(sheet, index))
         prefer(lambda index: list(map(class_name, sheet.column(index))) == folder_names(sheet))
-        if not sheet.has_header or _say_the_same(sheet, columns):  # a name beside a box, or beside its number
+        if _say_the_same(sheet, columns):  # a name beside its number
             prefer(lambda index: any(map(str.isalpha, "".join(sheet.column(index)))))
     return columns
+
+
+def _box_columns(sheet: Sheet) -> Sequence[int]:
+    """The last four, if they are a box's corners as in Tiny ImageNet: left, top, right and bottom."""
+    columns = range(len(sheet.header))[-4:]
+    if len(sheet.header) < 6 or not all(cell.isdecimal() for row in sheet.rows for cell in row.cells[-4:]):
+        return ()
+    corners = (map(int, row.cells[-4:]) for row in sheet.rows)
+    return columns if all(left <= right and top <= bottom for left, top, right, bottom in corners) else ()
 
 
 def _is_remark(sheet: Sheet, column: int) -> bool:
@@ -105,7 +128,7 @@ def are_one_hot(sheet: Sheet, columns: list[int]) -> bool:
     """A column for each class, and at most one mark in a row."""
     if len(columns) < 2 or not all(are_marks(sheet, column) for column in columns):
         return False
-    return all(sum(MARKS[row.cells[column].lower()] for column in columns) <= 1 for row in sheet.rows)
+    return all(sum(marks) <= 1 for marks in zip(*(marks_of(sheet, column) for column in columns), strict=True))
 
 
 def folder_names(sheet: Sheet) -> list[str]:
@@ -133,6 +156,8 @@ def group_columns(sheet: Sheet, labels: list[int], config: Config) -> list[int]:
     if config.data.group:
         asked = asked_group(config)
         return [index for index, heading in enumerate(sheet.header) if asked and heading.lower() == asked.lower()][:1]
+    if sheet.is_our_own and "group" in sheet.header:
+        return [sheet.header.index("group")]
     ranks = {}
     for index, heading in enumerate(sheet.header):
         rank = _group_rank(heading)

@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from builder.data.sources.archives import ENDINGS, unpacked
 from builder.data.sources.names import part_meanings, says_companions, says_notes, says_only_pictures
 from builder.data.sources.walking import Folder, Walker, folders_in, is_picture, stem
 
 ADDRESS = re.compile(r"\w+://|/data/(local-files|upload)/")
 ABSOLUTE = re.compile(r"/|\w:/|\w+://|\.\./")
+IN_ARCHIVE = re.compile(rf"(.*(?:{'|'.join(map(re.escape, ENDINGS))}))[/\\]", re.I)
 UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")  # Label Studio adds it to a file's name
 
 
@@ -19,9 +21,18 @@ class Finder:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder  # the label file's
         self.has_searched = False
+        self.archives: dict[str, str] = {}  # by the folder that each was unpacked into
+        self._unpacked: dict[str, str] = {}
 
     def plain(self, cell: str) -> str:
-        return str(self.folder.path / cell.replace("\\", "/"))
+        """A path may lead through an archive, as photos.zip/cat/1.jpg does."""
+        path = str(self.folder.path / cell.replace("\\", "/"))
+        if (match := IN_ARCHIVE.match(path)) and os.path.isfile(archive := match[1]):  # noqa: PTH113 (never raises)
+            if archive not in self._unpacked:
+                self._unpacked[archive] = str(unpacked(Path(archive).resolve()))
+                self.archives[self._unpacked[archive]] = archive
+            return self._unpacked[archive] + path.removeprefix(archive)
+        return path
 
     def matches(self, cell: str, part: str = "", label: str = "") -> list[str]:
         """The files that fit best. The row's split and class choose between files of one name."""

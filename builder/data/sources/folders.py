@@ -7,8 +7,9 @@ import numpy as np
 
 from builder.data.sources.class_in_name import known_classes_in_names
 from builder.data.sources.companions import picture_folders, without_companions
+from builder.data.sources.folds import fold_parts
 from builder.data.sources.listing import PART_NAMES, Listing, class_name, joined, left_out, listing_of, ordered_classes
-from builder.data.sources.names import says_companions, says_to_predict, says_unlabelled
+from builder.data.sources.names import FOLD_FOLDER, says_companions, says_to_predict, says_unlabelled
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.split_folders import class_level, picture_level, split_folders, unwrapped
 from builder.data.sources.walking import Folder
@@ -17,6 +18,8 @@ from builder.support.findings import Finding, some
 from builder.support.wording import argument, setting
 
 NAME = "class-folders"
+PATTERN_HINT = "say where in the path the class is with data.pattern, as in '{split}/*_{label}'"
+NEED_CLASSES = f"need class folders inside them, or a label file; or {PATTERN_HINT}"
 
 
 class Place(NamedTuple):
@@ -37,15 +40,13 @@ def read_places(source: Source, places: list[Place]) -> Listing:
     walker.claim(place.path for place in places)
     files: list[str] = []
     parts, labels, companions = [], [], []
-    first_seen: dict[str, str] = {}
     for part, label, path in places:
         found, beside = without_companions(str(path), list(walker.files_under(path)))
         companions += beside
-        first_seen.setdefault(label, str(path))
         files += found
         parts += [part] * len(found)
         labels += [label] * len(found)
-    classes = ordered_classes(first_seen)
+    classes = ordered_classes(place.label for place in places)
     numbers = {name: number for number, name in enumerate(classes)}
     listing = Listing(source.path, files, parts, np.array([numbers[label] for label in labels], int), classes)
     listing.findings += left_out("masks, annotations or thumbnails", companions)
@@ -69,6 +70,8 @@ def _read(source: Source) -> Listing:
             file for file in source.folder.files if file.lower().endswith((".csv", ".zip", ".tar", ".tgz", ".gz"))
         ]
         hint = f"make one for each class, as in {source.path / 'cat'}"
+        if source.folder.holds_pictures:
+            hint += f", or {PATTERN_HINT}"
         if offers:
             hint = f"did you mean {argument('data', offers[0])}?"
         raise InputError(f"{source.path}: has no class folders with images in them; {hint}")
@@ -96,7 +99,7 @@ def _read_splits(source: Source) -> Listing:
         else:
             flat[folder] = part
     if not labelled or ("train" in flat.values() and "train" not in labelled.values()):
-        raise InputError(f"{root.path}: {some([folder.name for folder in flat])} need class folders inside them")
+        raise InputError(f"{root.path}: {some([folder.name for folder in flat])} {NEED_CLASSES}")
     _require_one_of_each(root, labelled)
     listings = [read_places(source, sorted(places, key=lambda place: place.path))]
     for folder, part in flat.items():
@@ -110,7 +113,7 @@ def _read_splits(source: Source) -> Listing:
 def _read_classes(source: Source, root: Folder) -> Listing:
     children = picture_folders(root)
     if len(children) > 1 and all(child.name.lower() in PART_NAMES for child in children):
-        raise InputError(f"{root.path}: {some([child.name for child in children])} need class folders inside them")
+        raise InputError(f"{root.path}: {some([child.name for child in children])} {NEED_CLASSES}")
     places = class_places(root, "train")
     dropped = [child for child in root.folders if child.holds_pictures and child not in children]
     paired = [child for child in dropped if says_companions(child.name) and not says_unlabelled(child.name)]
@@ -139,4 +142,22 @@ def _split_or_class(folder: Folder, picture: str) -> InputError:
     )
 
 
+def _read_folds(source: Source) -> Listing | None:
+    folds = picture_folders(unwrapped(source.folder))
+    if len(folds) < 2 or not all(FOLD_FOLDER.fullmatch(fold.name) for fold in folds):
+        return None
+    if split_folders(folds[0]):
+        raise InputError(
+            f"{source.path}: each fold has its own splits; give one, as in {argument('data', folds[0].path)}"
+        )
+    levels = {fold.name: level for fold in folds if (level := class_level(fold))}
+    if len(levels) < len(folds):
+        return None
+    listing = read_places(source, [place for name, level in levels.items() for place in class_places(level, name)])
+    listing.parts, finding = fold_parts(["train"] * len(listing.files), listing.parts, source.config.data)
+    listing.findings.append(finding)
+    return listing
+
+
 LAYOUT = Layout(NAME, "a folder for each class", _read)
+FOLDS = Layout("fold-folders", "a folder for each fold, with the classes inside", _read_folds, overrules=NAME)

@@ -1,10 +1,9 @@
 """Images that must stay in one split, as `data.group` finds them in their paths."""
 
-import os
 import re
-from pathlib import Path
 
 from builder.data.sources.listing import Listing
+from builder.data.sources.walking import Folder
 from builder.spec import Config
 from builder.support.findings import Finding
 
@@ -15,7 +14,7 @@ def asked_group(config: Config) -> str | None:
     return None if not group or group.lower() == "none" else group
 
 
-def group_by_path(listing: Listing, folder: Path, config: Config) -> None:
+def group_by_path(listing: Listing, folder: Folder, config: Config) -> None:
     """A file's group is what the pattern's brackets match, or else all that it matches, below the folder."""
     text = asked_group(config)
     if text is None or listing.groups is not None:
@@ -24,7 +23,7 @@ def group_by_path(listing: Listing, folder: Path, config: Config) -> None:
         pattern = re.compile(text)
     except re.error as error:
         raise config.error("data.group", f"'{text}' is neither a column nor a regular expression: {error}") from None
-    paths = [file.removeprefix(f"{folder}{os.sep}").replace(os.sep, "/") for file in listing.files]
+    paths = list(map(folder.relative, listing.files))
     groups = []
     for path in paths:
         match = pattern.search(path)

@@ -7,9 +7,10 @@ from builder.data.sources.columns import label_columns
 from builder.data.sources.companions import picture_folders
 from builder.data.sources.finder import Finder
 from builder.data.sources.folders import class_places, read_places
+from builder.data.sources.joining import with_joined_lists, with_listed_splits
 from builder.data.sources.labels import list_sheet
 from builder.data.sources.listing import Listing, class_name, includes, joined, left_out
-from builder.data.sources.names import part_meanings, parts_named, says_notes, says_only_pictures, words
+from builder.data.sources.names import NOT_LABELS, part_meanings, parts_named, says_notes, says_only_pictures, words
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.sheets import ROWS_TO_JUDGE_BY, Sheet, read_sheet
 from builder.data.sources.split_columns import SplitColumns
@@ -21,17 +22,13 @@ from builder.spec import Config
 from builder.support.findings import Finding
 from builder.support.wording import argument
 
-NOT_LABELS = {
-    "readme", "license", "licence", "licenses", "credits", "attribution", "submission", "predictions", "checksums",
-    "boxes", "bbox", "log",
-}  # fmt: skip
 MOST_LABEL_FILES = 30  # a folder with more has a note for each picture
 
 
 def read_one(path: Path, config: Config) -> Listing:
     """A label file that is itself the source."""
     finder = Finder(Folder(path.parent, Walker()))
-    listing = list_sheet(read_sheet(path, finder), config)
+    listing = list_sheet(with_joined_lists(read_sheet(path, finder), _tables(finder.folder)), config)
     listing.layout = "a label file"
     if finder.has_searched:
         listed = {*listing.files, *(example for finding in listing.findings for example in finding.examples)}
@@ -51,37 +48,57 @@ def _read(source: Source) -> Listing | None:
     if not sheets:
         return None
     parts = parts_named(name for _, name in sheets)
+    if "train" in parts.values():
+        legends = [sheet for sheet, name in sheets if name not in parts and _is_legend(sheet, source.config)]
+        source.understood |= {str(sheet.path) for sheet in legends}
+        sheets = [(sheet, name) for sheet, name in sheets if not any(sheet is legend for legend in legends)]
+    lists = []  # of images with no labels, which may give their splits
     by_part: dict[str, Listing] = {}
     training = next((other for other, name in sheets if parts.get(name, "train") == "train"), None)
     # Held-out files are read first, so that folds fill only the splits that they leave.
     for sheet, name in sorted(sheets, key=lambda found: parts.get(found[1], "train") == "train"):
         part = parts.get(name, "train")
         if part == "test" and training and _lacks_labels_of(sheet, training, source.config):
+            lists.append((sheet, parts.get(name)))
             continue
         try:
             listing = list_sheet(sheet, source.config, part, by_part.keys() - {part})
         except NotLabelsError:
-            if part == "validation" and training:
-                raise
+            lists.append((sheet, parts.get(name)))
             continue
+        source.understood.add(str(sheet.path))
         by_part[part] = _fuller(source, by_part.get(part, listing), listing)
     if not by_part:
         return None
     listings = sorted(by_part.values(), key=lambda listing: "train" not in listing.parts)
-    return joined(source.path, listings + _splits_in_class_folders(source, listings))
+    listings = [listings[0], *(other for other in listings[1:] if not includes(listings[0], other))]
+    listing = joined(source.path, listings + _splits_in_class_folders(source, listings))
+    return with_listed_splits(listing, lists, source.config)
+
+
+def _is_legend(sheet: Sheet, config: Config) -> bool:
+    """As the Meta.csv of traffic signs is, which has one drawing for each class."""
+    try:
+        listing = list_sheet(sheet, config)
+    except InputError:
+        return False
+    return listing.targets.ndim == 1 and len(listing.files) == len(listing.classes)
 
 
 def _sheets(folder: Folder, split: str, depth: int = 0) -> list[tuple[Sheet, str]]:
     """Each label file, with the name that gives its split: its folder's, or else its own."""
     sheets = []
     finder = Finder(folder)
-    for path in _tables(folder):
+    tables = _tables(folder)
+    for path in tables:
         try:
-            sheet = read_sheet(path, finder)
+            sheet = with_joined_lists(read_sheet(path, finder), tables)
         except NotLabelsError:
             continue
         if any(cell and finder.matches(cell) for cell in sheet.column(sheet.image_column)[:ROWS_TO_JUDGE_BY]):
             sheets.append((sheet, split or _split_in_name(path.stem)))
+    used = {path for sheet, _ in sheets for path in sheet.joined}
+    sheets = [(sheet, name) for sheet, name in sheets if sheet.path not in used]
     is_wrapper = len(folder.folders) == 1 or len(picture_folders(folder)) == 1
     for child in folder.folders if depth < 4 else ():
         is_split = part_meanings(child.name) and not (is_wrapper and split_folders(child))

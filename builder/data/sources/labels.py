@@ -34,12 +34,17 @@ def list_sheet(sheet: Sheet, config: Config, part: str = "train", taken: Collect
     parts = stated or _parts_by_folder(sheet, files, columns) or ["train"] * len(files)
     parts = [part if found == "train" else found for found in parts]
     findings = [_source_of_labels(sheet, columns)]
+    if sheet.encoding != "utf-8":
+        accented = [cell for row in sheet.rows for cell in row.cells if not cell.isascii()]
+        message = f"Read {class_name(sheet.path.name)} as {sheet.encoding.upper()} text, as it is not UTF-8"
+        findings.append(Finding.about("reading", message, list(dict.fromkeys(accented))))
     if sheet.skipped:
         findings.append(
             Finding.about("passed_over", "Passed over as a title", [f"line {row.line}" for row in sheet.skipped])
         )
     if folds := splits.row_folds():
-        parts = _with_folds(parts, folds, taken, config, findings)
+        parts, finding = fold_parts(parts, folds, config.data, taken)
+        findings.append(finding)
 
     is_kept = _labelled_rows(sheet, columns, parts, config)
     findings += left_out("images with no label", list(compress(files, (not kept for kept in is_kept))))
@@ -71,7 +76,8 @@ def _one_row_an_image(sheet: Sheet, columns: list[int], files: list[str], parts:
     rows = [sheet.rows[index] for index in kept]
     listing = Listing(sheet.path, [file for file, _ in first], [part for _, part in first], targets[kept], classes)
     listing.lines = [row.line for row in rows]
-    listing.label_files = [str(sheet.path)]
+    listing.label_files = [str(path) for path in (sheet.path, *sheet.joined)]
+    listing.archives = sheet.finder.archives
     if grouping := group_columns(sheet, columns, config):
         listing.groups = [_group(sheet, row, grouping) for row in rows]
         listing.grouped_by = f"the column {sheet.header[grouping[0]]}"
@@ -123,16 +129,6 @@ def _parts_by_folder(sheet: Sheet, files: list[str], columns: list[int]) -> list
     if len(parts) < len(set(names)) or "train" not in parts.values() or names == sheet.column(columns[0]):
         return None
     return [parts[name] for name in names]
-
-
-def _with_folds(
-    parts: list[str], folds: list[str], taken: Collection[str], config: Config, findings: list[Finding]
-) -> list[str]:
-    """Folds divide the training rows, into the splits that are not given in another way."""
-    own = {fold for fold, part in zip(folds, parts, strict=True) if fold and part == "train"}
-    by_fold, finding = fold_parts(own, config.data, {*parts, *taken})
-    findings.append(finding)
-    return [by_fold[fold] if fold and part == "train" else part for fold, part in zip(folds, parts, strict=True)]
 
 
 def _labelled_rows(sheet: Sheet, columns: list[int], parts: list[str], config: Config) -> list[bool]:

@@ -4,13 +4,17 @@ import hashlib
 import os
 from pathlib import Path
 
-from builder.data.sources import class_in_name, folders, folds, label_folder, splits_in_classes
+from builder.data.sources import class_in_name, folders, label_folder, splits_in_classes
 from builder.data.sources.archives import is_archive, unpacked
+from builder.data.sources.classes import relabelled_listing
 from builder.data.sources.groups import group_by_path
-from builder.data.sources.listing import Listing, includes, left_out
+from builder.data.sources.levels import Doubt, Tree, doubt_about_folders, doubt_about_names, group_folders
+from builder.data.sources.listing import Listing, includes, left_out, require_one_spelling
 from builder.data.sources.names import says_companions, says_only_pictures
+from builder.data.sources.patterns import read_by_pattern, with_pattern
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.tables import TABLE_ENDINGS
+from builder.data.sources.unread import unread_labels
 from builder.data.sources.walking import Folder, Walker, folders_in, is_picture, stem
 from builder.errors import InputError, suggest
 from builder.spec import Config
@@ -21,7 +25,8 @@ from builder.support.wording import setting
 LAYOUTS = (
     label_folder.LAYOUT,
     splits_in_classes.LAYOUT,
-    folds.LAYOUT,
+    folders.FOLDS,
+    class_in_name.TEACHABLE_MACHINE,
     class_in_name.STARTS_NAME,
     class_in_name.ENDS_NAME,
     folders.LAYOUT,
@@ -29,25 +34,26 @@ LAYOUTS = (
 
 
 def list_source(path: Path, config: Config) -> Listing:
-    names = [layout.name for layout in LAYOUTS]
-    if config.data.layout not in (None, *names):
-        raise config.error(
-            "data.layout", f"there is no '{config.data.layout}'; {suggest(str(config.data.layout), names)}"
-        )
-    folder = folder_of(path)
+    data, names = config.data, [layout.name for layout in LAYOUTS]
+    if data.layout not in (None, *names):
+        raise config.error("data.layout", f"there is no '{data.layout}'; {suggest(str(data.layout), names)}")
+    source = Source(folder_of(path), config)
     if not path.is_file():
-        listing = _list_folder(Source(folder, config))
+        listing = _list_folder(source)
     elif is_archive(path):
-        listing = _list_archive(path, Source(folder, config))
+        listing = _list_archive(path, source)
     elif path.suffix.lower() in TABLE_ENDINGS:
-        if config.data.layout not in (None, label_folder.LAYOUT.name):
-            raise config.error("data.layout", f"{config.data.layout} is for a folder, and {path} is a label file")
-        listing = label_folder.read_one(path, config)
+        if data.layout not in (None, label_folder.LAYOUT.name):
+            raise config.error("data.layout", f"{data.layout} is for a folder, and {path} is a label file")
+        if data.has_labels_in_pattern:
+            raise config.error("data.pattern", f"{{label}} is for a folder, and {path} is a label file")
+        listing = _explained(source, label_folder.LAYOUT, label_folder.read_one(path, config))
     else:
         kinds = ", ".join(TABLE_ENDINGS)
         raise InputError(f"{path}: data is a folder, a zip or tar archive, or a label file ({kinds})")
-    group_by_path(listing, folder, config)
-    listing.folder, listing.state = folder, state_of(folder, listing.label_files, config.data)
+    listing = relabelled_listing(listing, config)
+    require_one_spelling(listing)
+    listing.folder, listing.state = source.path, state_of(source.path, listing.label_files, data)
     return listing
 
 
@@ -61,6 +67,8 @@ def folder_of(source: Path) -> Path:
 def state_of(folder: Path, label_files: list[str], data: Data) -> str:
     """It changes with all that a listing follows from, but for the rules that make one."""
     state = hashlib.sha256(repr((data.columns, data.layout, data.group)).encode())
+    if data.pattern or data.classes:
+        state.update(repr((data.pattern, data.classes)).encode())
     for file in label_files:
         state.update(Path(file).read_bytes())
     if Path(data.source).parent != folder:  # a label file may lie among anything
@@ -75,10 +83,27 @@ def _list_archive(archive: Path, source: Source) -> Listing:
     except InputError as error:  # the user knows the archive, and not its place in the cache
         raise InputError(str(error).replace(str(source.path), str(archive))) from None
     listing.layout += ", in an archive"
+    listing.archives[str(source.path)] = str(archive)
     return listing
 
 
 def _list_folder(source: Source) -> Listing:
+    data = source.config.data
+    copies = [] if data.layout else source.leave_out_second_copies()
+    if data.has_labels_in_pattern and source.config.task_kind.labels == "class":
+        listing = read_by_pattern(source, data.pattern)
+        group_by_path(listing, source.folder, source.config)
+    else:
+        layout, listing = _best_reading(source)
+        if not data.layout and not layout.has_columns:
+            _require_no_unread_labels(source, {layout: listing})
+        listing.layout = layout.description
+        listing = _explained(source, layout, listing)
+    listing.findings += left_out("images in a second copy of the data", copies) + _unused_files(source, listing)
+    return listing
+
+
+def _best_reading(source: Source) -> tuple[Layout, Listing]:
     readings, errors = {}, {}
     for layout in _allowed(source):
         try:
@@ -90,15 +115,51 @@ def _list_folder(source: Source) -> Listing:
     readings = {layout: listing for layout, listing in readings.items() if layout.name not in overruled}
     for layout, problem in errors.items():
         # Class folders are tried on everything, so their failure matters only where nothing else applies.
-        if layout is not folders.LAYOUT or not readings:
-            raise _with_other_readings(problem, readings)
+        if layout is not folders.LAYOUT:
+            offers = _offers(source, {key: listing for key, listing in readings.items() if _has_real_classes(listing)})
+            raise InputError("\n".join([str(problem), "It can also be read as:", *offers])) if offers else problem
     if not readings:
-        raise _nothing_applies(source)
+        _require_no_unread_labels(source, {})
+        raise errors.get(folders.LAYOUT) or _nothing_applies(source)
     layout = _only_reading(source, readings)
-    listing = readings[layout]
-    listing.layout = layout.description
-    listing.findings += _unused_files(source, listing)
+    return layout, readings[layout]
+
+
+def _explained(source: Source, layout: Layout, listing: Listing) -> Listing:
+    """The reading with its groups, or the pattern that explains more of the paths. In doubt, it is an error."""
+    config = source.config
+    patterns = config.data.pattern
+    if layout.has_columns and not (patterns or config.data.group or listing.groups) and "test" not in listing.parts:
+        patterns = group_folders(Tree(source.folder, listing))
+    if patterns:
+        listing = with_pattern(source, listing, patterns)
+    group_by_path(listing, source.folder, config)
+    doubt = None if config.data.layout else _doubt(source, layout, listing)
+    if doubt is None:
+        return listing
+    if not doubt.is_settled or patterns:
+        heading = f"{source.path}: can be read in more than one way; {doubt.reason}. Choose one:"
+        raise InputError("\n".join([heading, *_offers_for(layout, listing, doubt)]))
+    listing = read_by_pattern(source, doubt.offers[0].patterns)
+    group_by_path(listing, source.folder, config)
     return listing
+
+
+def _doubt(source: Source, layout: Layout, listing: Listing) -> Doubt | None:
+    if layout.has_columns:
+        return None
+    tree = Tree(source.folder, listing)
+    return doubt_about_names(tree) if layout.reads_names else doubt_about_folders(tree)
+
+
+def _require_no_unread_labels(source: Source, readings: dict[Layout, Listing]) -> None:
+    readings = {layout: listing for layout, listing in readings.items() if _has_real_classes(listing)}
+    pictures = source.folder.all_pictures()
+    known = source.understood.union(pictures)
+    unread = [file for folder in source.folder.walk() for file in folder.files if file not in known]
+    if cause := unread_labels(pictures, unread, is_weak=all(layout.reads_names for layout in readings)):
+        offers = _offers(source, readings)
+        raise InputError("\n".join([cause, "Without it, the data can be read as:", *offers]) if offers else cause)
 
 
 def _allowed(source: Source) -> list[Layout]:
@@ -120,11 +181,6 @@ def _nothing_applies(source: Source) -> InputError:
     return config.error("data.layout", f"{source.path} is not laid out as {config.data.layout}")
 
 
-def _with_other_readings(error: InputError, readings: dict[Layout, Listing]) -> InputError:
-    offers = [_offer(layout, listing) for layout, listing in readings.items() if _has_real_classes(listing)]
-    return InputError("\n".join([str(error), "It can also be read as:", *offers])) if offers else error
-
-
 def _only_reading(source: Source, readings: dict[Layout, Listing]) -> Layout:
     """Readings that agree are one reading, and the one that says most stands for them."""
     if len(readings) == 1:
@@ -132,22 +188,49 @@ def _only_reading(source: Source, readings: dict[Layout, Listing]) -> Layout:
     real = {layout: listing for layout, listing in readings.items() if layout.has_columns or _has_real_classes(listing)}
     readings = real or readings
     for layout, listing in readings.items():
-        if all(other is listing or includes(listing, other) for other in readings.values()):
+        rivals = {key: other for key, other in readings.items() if key is not layout and not includes(listing, other)}
+        if all(layout.has_columns and _outweighs(source, listing, *rival) for rival in rivals.items()):
             return layout
-    offers = [_offer(layout, listing) for layout, listing in readings.items()]
-    raise InputError("\n".join([f"{source.path}: can be read in more than one way; choose one:", *offers]))
+    heading = f"{source.path}: can be read in more than one way; choose one:"
+    raise InputError("\n".join([heading, *_offers(source, readings)]))
+
+
+def _outweighs(source: Source, from_label_file: Listing, layout: Layout, other: Listing) -> bool:
+    """Labels for all images outweigh paths that leave something unexplained, and names that they only correct."""
+    corrects_names = layout.reads_names and len(set(from_label_file.classes) & set(other.classes)) > 1
+    has_all = set(from_label_file.files).issuperset(filter(is_picture, other.files))
+    return has_all and (corrects_names or _doubt(source, layout, other) is not None)
 
 
 def _has_real_classes(listing: Listing) -> bool:
     """One folder is not a set of classes, and neither are images_1 and images_2."""
-    pictures = zip(listing.files, listing.targets.tolist(), strict=True)
-    names = {listing.classes[number] for file, number in pictures if is_picture(file)}
-    return len(names) > 1 and not all(map(says_only_pictures, names))
+    if listing.targets.ndim > 1:
+        return True
+    numbers = set()
+    for file, number in zip(listing.files, listing.targets.tolist(), strict=True):
+        if number not in numbers and is_picture(file):
+            numbers.add(number)
+    return len(numbers) > 1 and not all(says_only_pictures(listing.classes[number]) for number in numbers)
 
 
-def _offer(layout: Layout, listing: Listing) -> str:
-    found = f"{len(listing.files):,} files of {some(listing.classes)}"
-    return f"  {layout.description} ({found}), with {setting('data.layout', layout.name)}"
+def _offers(source: Source, readings: dict[Layout, Listing]) -> list[str]:
+    lines = []
+    for layout, listing in readings.items():
+        lines += _offers_for(layout, listing, _doubt(source, layout, listing))
+    return lines
+
+
+def _offers_for(layout: Layout, listing: Listing, doubt: Doubt | None) -> list[str]:
+    """A line for each reading, with the setting that chooses it."""
+    offers = doubt.offers if doubt else []
+    lines = []
+    for offer in offers:
+        value = offer.patterns[0] if len(offer.patterns) == 1 else list(offer.patterns)
+        lines.append(f"  {offer}, with {setting('data.pattern', value)}")
+    if not any(offer.classes == listing.classes for offer in offers):
+        found = f"{len(listing.files):,} files of {some(listing.classes)}"
+        lines.append(f"  {layout.description} ({found}), with {setting('data.layout', layout.name)}")
+    return lines
 
 
 def _unused_files(source: Source, listing: Listing) -> list[Finding]:

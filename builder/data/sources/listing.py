@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from builder.data.dataset import Array
+from builder.data.dataset import Array, Rows
 from builder.errors import InputError
 from builder.support.findings import Finding, valid_text
+from builder.support.wording import setting
 
 PART_NAMES = {
     "train": "train", "training": "train", "test": "test", "testing": "test",
@@ -17,7 +19,7 @@ PART_NAMES = {
 }  # fmt: skip
 # Those that cannot be decoded are here too, so that they are named as unreadable instead of passed over.
 PICTURE_NAME = re.compile(
-    r"\.(jpe?g|jpe|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif|jxl|jp2|p[bgp]m|dng|cr[23]|nef|arw)$", re.I
+    r"\.(jpe?g|jpe|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif|jxl|jp2|p[bgnp]m|dng|cr[23]|nef|arw)$", re.I
 )
 
 
@@ -36,6 +38,25 @@ class Listing:
     label_files: list[str] = field(default_factory=list)  # that were read
     folder: Path = Path()  # that the source is, or lies in
     state: str = ""  # of that folder and the label files, when they were listed
+    labels: tuple[str, ...] = ()  # as the source has them, where data.classes made other classes of them
+    archives: dict[str, str] = field(default_factory=dict)  # by the folder in the cache that each was unpacked into
+
+    def of_rows(self, rows: Rows | list[int]) -> "Listing":
+        return replace(
+            self,
+            files=[self.files[row] for row in rows],
+            parts=[self.parts[row] for row in rows],
+            targets=self.targets[rows],
+            lines=self.lines and [self.lines[row] for row in rows],
+            groups=self.groups and [self.groups[row] for row in rows],
+        )
+
+    def lasting_path(self, file: str) -> str:
+        """As photos.zip/cat/1.jpg for a file in an archive, whose place in the cache may change."""
+        for folder, archive in self.archives.items():
+            if file.startswith(folder):
+                return archive + file.removeprefix(folder)
+        return file
 
 
 def class_name(text: str) -> str:
@@ -43,20 +64,36 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(valid_text(text).split()))
 
 
-def ordered_classes(first_seen: dict[str, str]) -> tuple[str, ...]:
-    """Sorted, with 2 before 10. `first_seen` has each name's place, for the error."""
-    spellings: dict[str, str] = {}
-    for name, place in first_seen.items():
-        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(".,\0"), name)
-        if other != name and len(name) > 1:  # single letters may well be classes in both cases
-            raise InputError(f"{place}: '{name}' is another spelling of '{other}' ({first_seen[other]}); use one")
-    return tuple(sorted(first_seen, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name)))
+def ordered_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """Sorted, with 2 before 10."""
+    return tuple(sorted(set(names), key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name)))
+
+
+def require_one_spelling(listing: Listing) -> None:
+    numbers_by_spelling: dict[str, list[int]] = {}
+    for number, name in enumerate(listing.classes):
+        if len(name) > 1:  # single letters may well be classes in both cases
+            spelling = unicodedata.normalize("NFKC", name).casefold().rstrip(".,\0")
+            numbers_by_spelling.setdefault(spelling, []).append(number)
+    for numbers in numbers_by_spelling.values():
+        if len(numbers) > 1 and listing.targets.dtype.kind != "f":
+            marks = [listing.targets == n if listing.targets.ndim == 1 else listing.targets[:, n] for n in numbers]
+            rows = [int(marked.argmax()) for marked in marks]
+            (first_row, first), (row, name), *_ = sorted(zip(rows, [listing.classes[n] for n in numbers], strict=True))
+            merging = setting("data.classes", {first: [first, name]})
+            raise InputError(
+                f"{_place(listing, row)}: '{name}' is another spelling of '{first}' ({_place(listing, first_row)}); "
+                f"use one, or merge them with {merging}"
+            )
+
+
+def _place(listing: Listing, row: int) -> str:
+    return f"{listing.source}:{listing.lines[row]}" if listing.lines else listing.files[row]
 
 
 def listing_of(source: Path, files: list[str], parts: list[str], labels: list[str]) -> Listing:
     """From the name of each file's class."""
-    first_files = dict(zip(reversed(labels), reversed(files), strict=True))
-    classes = ordered_classes({label: first_files[label] for label in dict.fromkeys(labels)})
+    classes = ordered_classes(labels)
     numbers = {name: number for number, name in enumerate(classes)}
     return Listing(source, files, parts, np.array([numbers[label] for label in labels], np.int32), classes)
 
@@ -70,9 +107,9 @@ def joined(source: Path, listings: list[Listing]) -> Listing:
     """Several listings as one, with their classes, tags or values matched by name."""
     if len(listings) == 1:
         return listings[0]
-    places = {name: str(listing.source) for listing in listings for name in listing.classes}
+    names = [name for listing in listings for name in listing.classes]
     are_values = listings[0].targets.dtype.kind == "f"
-    classes = listings[0].classes if are_values else ordered_classes(places)
+    classes = listings[0].classes if are_values else ordered_classes(names)
     numbers = {name: number for number, name in enumerate(classes)}
     whole = Listing(source, [], [], np.empty(0), classes)
     targets, groups = [], []
@@ -89,6 +126,7 @@ def joined(source: Path, listings: list[Listing]) -> Listing:
         whole.parts += listing.parts
         whole.findings += listing.findings
         whole.label_files += listing.label_files
+        whole.archives |= listing.archives
         whole.grouped_by = whole.grouped_by or listing.grouped_by
         groups += listing.groups or [""] * len(listing.files)
     whole.targets = np.concatenate(targets)

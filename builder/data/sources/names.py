@@ -25,6 +25,18 @@ COMPANION_WORDS = {
 }  # fmt: skip
 NOTES_WORDS = {"annotation", "annotations", "label", "labels", "meta", "metadata", "split", "splits", "lists", "csv"}
 UNLABELLED = re.compile(r"un(labell?ed|sorted)( images| data)?|no labels?|to (label|sort|predict)")
+NOT_CLASSES = PICTURE_WORDS | {
+    "dsc", "dscn", "dscf", "pxl", "dji", "gopr", "mvimg", "screenshot", "screen", "shot", "whats", "app", "frame",
+    "scan", "copy", "patient", "subject", "video", "vid", "left", "right",
+}  # fmt: skip
+NOT_LABELS = {
+    "readme", "license", "licence", "licenses", "credits", "attribution", "submission", "predictions", "checksums",
+    "boxes", "bbox", "log",
+}  # fmt: skip
+GROUP_WORDS = ("patient", "subject", "participant", "video", "lesion")  # the widest first
+GROUP_FOLDER = re.compile(rf"({'|'.join(GROUP_WORDS)}|case|study|slide|clip|session)[\W_]*(id)?[\W_]*[a-z]?\d.*", re.I)
+FOLD_FOLDER = re.compile(r"(k?fold|split|cv)[-_ ]?\d+", re.I)
+FEWEST_IN_A_CLASS = 3  # on average. A name that is rarer names no class
 TO_PREDICT = {"pred", "predict", "prediction", "predictions", "inference", "unknown", "unlabeled", "unlabelled"}
 
 
@@ -73,6 +85,11 @@ def says_only_pictures(name: str) -> bool:
 def says_companions(name: str) -> bool:
     """True of masks, lung_masks and thumbnails, but not of seg_train."""
     return not COMPANION_WORDS.isdisjoint(words(name)[-1:] if plain_part(name) else words(name))
+
+
+def says_group(name: str) -> bool:
+    """True of patient_07 and Video3."""
+    return bool(GROUP_FOLDER.fullmatch(name))
 
 
 def says_notes(name: str) -> bool:

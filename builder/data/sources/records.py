@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from builder.data.sources.names import parts_named
-from builder.data.sources.tables import NotLabelsError, Row, read_text, tidy_cells
+from builder.data.sources.tables import NotLabelsError, Row, Table, read_text, tidy_cells
 from builder.data.sources.walking import is_picture
 from builder.errors import InputError
 
 Record: TypeAlias = dict[str, Any]
-LIST_KEYS = ("annotations", "labels", "images", "data", "items", "records", "samples")
+LIST_KEYS = ("annotations", "labels", "images", "data", "items", "records", "samples", "files")
 MOST_KEYS = 10_000
 
 
-def read_records(path: Path) -> list[Row]:
+def read_records(path: Path) -> Table:
     """A row's line is that of a JSON Lines file, and otherwise the record's position."""
-    text = read_text(path)
+    text, encoding = read_text(path)
     try:
-        if path.suffix.lower() == ".json":
+        if path.suffix.lower() in (".json", ".labels"):
             records = dict(enumerate(_records(_parsed(path, text, 1)), 1))
         else:
             lines = enumerate(text.split("\n"), 1)
@@ -29,7 +29,7 @@ def read_records(path: Path) -> list[Row]:
     if len(header) > MOST_KEYS:
         raise NotLabelsError(f"{path}: its records have more than {MOST_KEYS:,} different keys")
     rows = [Row(line, tidy_cells([_text(record.get(key)) for key in header])) for line, record in records.items()]
-    return [Row(0, header), *(row for row in rows if row.cells)]
+    return Table([Row(0, header), *(row for row in rows if row.cells)], encoding=encoding)
 
 
 def _parsed(path: Path, text: str, first_line: int) -> Any:
@@ -72,7 +72,14 @@ def _record(item: Any) -> Record:
         return {f"column {number}": value for number, value in enumerate(item, 1)}
     if isinstance(item.get("data"), dict) and "annotations" in item:
         return _from_label_studio(item)
-    return dict(item)
+    if item.get("label") == {"type": "unlabeled"}:
+        return {}
+    return {key: _inner_label(key, value) for key, value in item.items()}
+
+
+def _inner_label(key: str, value: Any) -> Any:
+    """Edge Impulse writes "label": {"type": "label", "label": "cat"}."""
+    return value.get(key, value.get("name", value)) if isinstance(value, dict) else value
 
 
 def _from_label_studio(task: Record) -> Record:

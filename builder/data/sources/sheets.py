@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -15,7 +15,9 @@ from builder.data.sources.finder import Finder
 from builder.data.sources.listing import PICTURE_NAME
 from builder.data.sources.names import part_meanings, says_companions, words
 from builder.data.sources.records import read_records
-from builder.data.sources.tables import JSON_ENDINGS, NotLabelsError, Row, read_text, read_workbook, tidy_cells
+from builder.data.sources.tables import JSON_ENDINGS, NotLabelsError, Row, Table, read_text, tidy_cells
+from builder.data.sources.unread import pixels_in_cells
+from builder.data.sources.workbooks import read_workbook
 from builder.errors import InputError
 from builder.support import limits
 
@@ -42,6 +44,8 @@ class Sheet:
     image_column: int
     skipped: list[Row]  # titles above the header
     finder: Finder
+    encoding: str = "utf-8"
+    joined: tuple[Path, ...] = ()  # the lists that gave it more columns
 
     def error(self, row: Row, column: int, message: str) -> InputError:
         return InputError(f"{self.path}:{row.line}: {self.header[column]}: {message}")
@@ -56,7 +60,8 @@ class Sheet:
     @cached_property
     def is_our_own(self) -> bool:
         """As `data --csv` prints it."""
-        return self.header[:3] == ["file", "label", "split"] and all(map(os.path.isabs, self.column(0)))
+        ending = [heading for heading in self.header if heading != "group"][-1:]
+        return [self.header[0], *ending] == ["file", "split"] and all(map(os.path.isabs, self.column(0)))
 
     def numbers(self, columns: list[int]) -> list[list[float]]:
         """The file's own values show which decimal mark it uses; where they do not, nothing is guessed."""
@@ -93,19 +98,25 @@ def _located(sheet: Path, cell: str) -> Path:
 
 
 def read_sheet(path: Path, finder: Finder) -> Sheet:
-    separator, rows = read_rows(path, finder)
-    rows = [Row(row.line, [FORMULA_GUARD.sub("", cell) for cell in row.cells]) for row in rows]
-    start, image_column = by_endings(path, rows, says_companions) or by_ids(path, rows, finder)
-    return sheet_of(path, separator, rows, start, image_column, finder)
+    try:
+        table = read_table(path, finder)
+        rows = [Row(row.line, [FORMULA_GUARD.sub("", cell) for cell in row.cells]) for row in table.rows]
+        start, image_column = by_endings(path, rows, says_companions) or by_ids(path, rows, finder)
+    except InputError:
+        if cause := pixels_in_cells(str(path)):
+            raise NotLabelsError(cause) from None
+        raise
+    return replace(sheet_of(path, table.separator, rows, start, image_column, finder), encoding=table.encoding)
 
 
-def read_rows(path: Path, finder: Finder) -> tuple[str, list[Row]]:
-    """With the separator that they had."""
+def read_table(path: Path, finder: Finder) -> Table:
     if path.suffix.lower() == ".xlsx":
-        return ",", read_workbook(path)
+        return Table(read_workbook(path))
     if path.suffix.lower() in JSON_ENDINGS:
-        return ",", read_records(path)
-    return _separated(path, read_text(path), finder)
+        return read_records(path)
+    text, encoding = read_text(path)
+    separator, rows = _separated(path, text, finder)
+    return Table(rows, separator, encoding)
 
 
 def sheet_of(path: Path, separator: str, rows: list[Row], start: int, image_column: int, finder: Finder) -> Sheet:
@@ -122,6 +133,10 @@ def sheet_of(path: Path, separator: str, rows: list[Row], start: int, image_colu
     else:
         header = [f"column {number + 1}" for number in range(len(rows[0].cells))]
     rows = [row for row in rows if row.cells != header]  # files joined end to end repeat it
+    # R and CelebA give the first column no heading. Between commas, one cell too many may be a decimal comma.
+    lacks_heading = separator != "," and image_column == 0 and IMAGE_WORDS.isdisjoint(words(header[0]))
+    if lacks_heading and all(len(row.cells) == len(header) + 1 for row in rows):
+        header = ["file", *header]
     for row in rows:
         if len(row.cells) > len(header):
             raise InputError(

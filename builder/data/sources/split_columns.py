@@ -2,7 +2,7 @@
 
 import re
 
-from builder.data.sources.columns import LABEL_HEADINGS, MARKS, NO_LABEL, are_marks, spoken
+from builder.data.sources.columns import LABEL_HEADINGS, NO_LABEL, are_marks, marks_of, spoken
 from builder.data.sources.names import part_meanings, parts_named, says_to_predict
 from builder.data.sources.sheets import Sheet
 from builder.errors import InputError
@@ -21,7 +21,10 @@ class SplitColumns:
         self.named: list[int] = []
         self.flags: dict[int, str] = {}
         self.folds: list[int] = []
-        reserved = [name.lower() for name in (*config.data.columns, config.data.group or "none", *LABEL_HEADINGS)]
+        reserved = [name.lower() for name in (*config.data.columns, config.data.group or "none")]
+        # Beside `label`, Edge Impulse's `category` is the split.
+        headed = [heading.lower() for heading in sheet.header if heading.lower() in LABEL_HEADINGS]
+        reserved += ["label"] if "label" in headed else headed
         for index, heading in enumerate(sheet.header):
             if index != sheet.image_column and heading.lower() not in reserved:
                 self._sort(index)
@@ -61,7 +64,9 @@ class SplitColumns:
         is_numbered = heading in SPLIT_HEADINGS and all(map(str.isdigit, values))
         is_headed = is_numbered or ONLY_SPLITS_HEADING.fullmatch(heading)
         flag = FLAG_HEADING.fullmatch(heading)
-        if (are_names and "train" in parts.values()) or (parts and (is_headed or heading in SPLIT_HEADINGS)):
+        if (are_names and ("train" in parts.values() or heading in LABEL_HEADINGS)) or (
+            parts and (is_headed or heading in SPLIT_HEADINGS)
+        ):
             self.named.append(column)
         elif FOLD_HEADING.fullmatch(heading) or (is_headed and len(values) > 2):
             self.folds.append(column)
@@ -94,8 +99,9 @@ class SplitColumns:
     def _flagged_parts(self) -> list[str]:
         unflagged = next((part for part in ("train", "test", "validation") if part not in self.flags.values()), None)
         parts = []
-        for row in self.sheet.rows:
-            marked = [part for column, part in self.flags.items() if MARKS[row.cells[column].lower()]]
+        marks = {column: marks_of(self.sheet, column) for column in self.flags}
+        for index, row in enumerate(self.sheet.rows):
+            marked = [part for column, part in self.flags.items() if marks[column][index]]
             part = marked[0] if marked else unflagged
             if part is None or len(set(marked)) > 1:
                 raise self.sheet.error(row, next(iter(self.flags)), "the row should be marked for exactly one split")

@@ -2,17 +2,30 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from builder.data.dataset import Array
-from builder.data.sources.columns import MARKS, MEASUREMENT, NO_LABEL, are_marks, are_one_hot, folder_names
+from builder.data.sources.classes import cuts_numbers, is_named
+from builder.data.sources.columns import (
+    MEASUREMENT,
+    NO_LABEL,
+    are_marks,
+    are_one_hot,
+    folder_names,
+    mark_values,
+    marks_of,
+)
 from builder.data.sources.listing import class_name, ordered_classes
 from builder.data.sources.sheets import Sheet
 from builder.errors import InputError
 from builder.spec import Config
+from builder.support.findings import some
+from builder.support.wording import setting
 
 TAG_SEPARATOR = re.compile("[;|,]")
+MOST_COLUMNS_SHOWN = 10
 
 
 def read_targets(sheet: Sheet, columns: list[int], files: list[str], config: Config) -> tuple[Array, tuple[str, ...]]:
@@ -25,27 +38,35 @@ def read_targets(sheet: Sheet, columns: list[int], files: list[str], config: Con
             return _marks(sheet, columns)
         return _tags(sheet, columns[0], _tag_lists(sheet, columns[0], files))
     if len(columns) == 1:
-        return _classes(sheet, columns[0])
+        return _classes(sheet, columns[0], config)
     if not are_one_hot(sheet, columns):
-        raise InputError(
-            f"{sheet.path}: any of {', '.join(sheet.header[column] for column in columns)} could be the class; "
-            "name one in data.columns, or set head.task to multilabel or regression"
-        )
+        raise _several_columns(sheet, columns)
     marks, names = _marks(sheet, columns)
     for row, marked in zip(sheet.rows, marks.sum(1).tolist(), strict=True):
         if not marked:
             raise sheet.error(row, columns[0], "no class is marked; mark one, or set head.task to multilabel")
-    return _numbered(sheet, [names[index] for index in marks.argmax(1)])
+    return _numbered([names[index] for index in marks.argmax(1)])
 
 
-def _classes(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
+def _several_columns(sheet: Sheet, columns: list[int]) -> InputError:
+    headings = [sheet.header[column] for column in columns]
+    lines = [
+        f"{sheet.path}: any of {', '.join(headings)} could be the class. "
+        "Set head.task to multilabel or regression, or name one in data.columns:"
+    ]
+    for column, heading in zip(columns[:MOST_COLUMNS_SHOWN], headings, strict=False):
+        lines.append(f"  {some(ordered_classes(sheet.column(column)))}, with {setting('data.columns', heading)}")
+    return InputError("\n".join(lines))
+
+
+def _classes(sheet: Sheet, column: int, config: Config) -> tuple[Array, tuple[str, ...]]:
     # A label that is also the name of an image's folder is a class, however it looks.
     folders = set(folder_names(sheet)) - {""}
     respelled = {}
     if sheet.is_our_own:  # a spreadsheet turns 007 into 7, and true into TRUE
         respelled = {name.lstrip("0") or "0": name for name in sorted(folders) if name.isdigit()}
         respelled |= {name.upper(): name for name in folders if name.lower() in ("true", "false")}
-    names: dict[str, str] = {}
+    names = _plain_numbers(sheet, column) if cuts_numbers(config) else {}
     for row, cell in zip(sheet.rows, sheet.column(column), strict=True):
         if cell not in names:
             chosen = _choices(cell)
@@ -58,21 +79,28 @@ def _classes(sheet: Sheet, column: int) -> tuple[Array, tuple[str, ...]]:
     labels = [names[cell] for cell in sheet.column(column)]
     first_rows = dict(zip(reversed(labels), reversed(sheet.rows), strict=True))
     for label, row in sorted(first_rows.items(), key=lambda item: item[1].line):
-        if label in folders:
+        if label in folders or (label and is_named(label, config)):
             continue
         tags = [tag.strip() for tag in TAG_SEPARATOR.split(label)]
         if label.lower() in NO_LABEL:
             raise sheet.error(row, column, f"has no label ('{label}'); give it one or remove the row")
-        if MEASUREMENT.fullmatch(label):
-            raise sheet.error(row, column, f"'{label}' is a measurement, not a class; set head.task to regression")
+        if MEASUREMENT.fullmatch(label) and not cuts_numbers(config):
+            advice = 'set head.task to regression, or cut it with data.classes, as in {low: "< 1", high: ">= 1"}'
+            raise sheet.error(row, column, f"'{label}' is a measurement, not a class; {advice}")
         if len(tags) > 1 and any(tag in first_rows for tag in tags):
             raise sheet.error(row, column, f"'{label}' is several tags, not a class; set head.task to multilabel")
-    return _numbered(sheet, labels)
+    return _numbered(labels)
 
 
-def _numbered(sheet: Sheet, labels: list[str]) -> tuple[Array, tuple[str, ...]]:
-    first_rows = dict(zip(reversed(labels), reversed(sheet.rows), strict=True))
-    classes = ordered_classes({label: f"{sheet.path}:{first_rows[label].line}" for label in dict.fromkeys(labels)})
+def _plain_numbers(sheet: Sheet, column: int) -> dict[str, str]:
+    """Each number in the column as Python spells it, whatever the file's decimal mark."""
+    rows = [row for row in sheet.rows if re.match(r"[+−-]?[.,]?\d", row.cells[column])]
+    values = replace(sheet, rows=rows).numbers([column])
+    return {row.cells[column]: repr(value).removesuffix(".0") for row, (value,) in zip(rows, values, strict=True)}
+
+
+def _numbered(labels: list[str]) -> tuple[Array, tuple[str, ...]]:
+    classes = ordered_classes(labels)
     numbers = {name: number for number, name in enumerate(classes)}
     return np.array([numbers[label] for label in labels], np.int32), classes
 
@@ -114,13 +142,11 @@ def separated_tags(cells: list[str], files: list[str]) -> list[list[str]]:
 
 
 def _tags(sheet: Sheet, column: int, tag_lists: list[list[str]]) -> tuple[Array, tuple[str, ...]]:
-    first_seen: dict[str, str] = {}
     for row, tags in zip(sheet.rows, tag_lists, strict=True):
         for tag in tags:
             if tag.lower() in NO_LABEL:
                 raise sheet.error(row, column, f"'{tag}' is no tag; leave the cell empty, or remove the row")
-            first_seen.setdefault(tag, f"{sheet.path}:{row.line}")
-    classes = ordered_classes(first_seen)
+    classes = ordered_classes(tag for tags in tag_lists for tag in tags)
     numbers = {name: number for number, name in enumerate(classes)}
     targets = np.zeros((len(tag_lists), len(classes)), np.uint8)
     for index, tags in enumerate(tag_lists):
@@ -136,10 +162,11 @@ def _without_list_syntax(cell: str) -> str:
 
 
 def _marks(sheet: Sheet, columns: list[int]) -> tuple[Array, tuple[str, ...]]:
-    for row in sheet.rows:
-        for column in columns:
-            if row.cells[column].lower() not in MARKS:
+    for column in columns:
+        values = mark_values(sheet, column)
+        for row in sheet.rows:
+            if row.cells[column].lower() not in values:
                 message = f"'{row.cells[column]}' should be 1 or 0; if this is not a tag, name those in data.columns"
                 raise sheet.error(row, column, message)
-    targets = np.array([[MARKS[row.cells[column].lower()] for column in columns] for row in sheet.rows], np.uint8)
+    targets = np.stack([np.array(marks_of(sheet, column), np.uint8) for column in columns], axis=1)
     return targets, tuple(class_name(sheet.header[column]) for column in columns)

@@ -119,6 +119,10 @@ class Folder:
                 yield folder
                 waiting += reversed(folder.folders)
 
+    def relative(self, file: str) -> str:
+        """With / between its names, on any system."""
+        return file.removeprefix(f"{self.path}{os.sep}").replace(os.sep, "/")
+
     def all_pictures(self) -> list[str]:
         return [picture for folder in self.walk() for picture in folder.pictures]
 

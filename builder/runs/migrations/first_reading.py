@@ -83,7 +83,7 @@ def _files_under(folder: Folder, above: set[Path]) -> Iterator[str]:
 
 def _label_file(path: Path, config: Config) -> Listing:
     finder = Finder(Folder(path.parent, Walker()))
-    separator, lines = sheets.read_rows(path, finder)
+    lines, separator, _ = sheets.read_table(path, finder)
     start, image_column = sheets.by_endings(path, lines, lambda _: False) or sheets.by_ids(path, lines, finder)
     sheet = sheets.sheet_of(path, separator, lines, start, image_column, finder)
     headings = {column: heading.lower() for column, heading in enumerate(sheet.header) if column != image_column}
@@ -123,5 +123,5 @@ def _targets(
     if are_marks(sheet, columns[0]):
         return read_targets(sheet, columns, files, config)
     tag_lists = separated_tags(cells, files)
-    tags = ordered_classes({tag: str(sheet.path) for own in tag_lists for tag in own})
+    tags = ordered_classes(tag for own in tag_lists for tag in own)
     return np.array([[tag in own for tag in tags] for own in tag_lists], np.uint8), tags
