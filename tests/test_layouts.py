@@ -204,7 +204,7 @@ def test_folds_in_folders():
         ("my images/{n} b.png", "list.txt", "", "my images/{n} b.png {c}"),
         ("jpg/x{n}.png", "list.txt", "", "x{n} {c}"),
         ("jpg/{n}.png", "list.txt", "label file", "{c} jpg/{n}.png"),
-        ("jpg/{n}.png", "list.txt", "", "{n}.png\t{c}\t{n}\t{pair}"),
+        ("jpg/{n}.png", "list.txt", "", "{n}.png\t{c}\t{dog}\t{pair}\t6{dog}\t63"),
         ("jpg/{n}.png", "a.csv", "photo,kind,Notes,weight,shot", "{n}.png,{c},fine {pair},1.{n}1,s{n}"),
         ("jpg/{n}.png", "a.csv", "file,class_id,class_name", "{n}.png,{dog},{c}"),
         ("jpg/{n}.png", "a.csv", "file, cat, dog, Unlabeled", "{n}.png, {cat}, {dog}, 0"),

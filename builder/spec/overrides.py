@@ -176,11 +176,9 @@ def read_settings(settings: Settings, data: Path | str | None, problems: list[st
         place = Place(origin, Path(), key=key.strip(), is_setting=True)
         if not equals:
             raise ConfigError(place.problem("should be KEY=VALUE, such as train.epochs=2"))
-        if " #" in text and not text.startswith(("'", '"', "[", "{")):  # not a comment, on a command line
-            text = json.dumps(text, ensure_ascii=False)
-        if key.strip() == "data.pattern" and text.startswith(
-            ("{", "*", "#")
-        ):  # text, though YAML has other uses for these
+        has_no_comment = " #" in text and not text.startswith(("'", '"', "[", "{"))  # on a command line
+        is_pattern = key.strip() == "data.pattern" and text.startswith(("{", "*", "#"))  # and no mapping or alias
+        if has_no_comment or is_pattern:
             text = json.dumps(text, ensure_ascii=False)
         changes.append(Change(key_path(key, place), read_value(os.fsencode(text), place, problems)))
     if data is not None:

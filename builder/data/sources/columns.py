@@ -21,7 +21,8 @@ REMARK_HEADING = re.compile(
     r"(.* )?(remarks?|notes?|comments?|description|caption|url|path|file ?name|date|timestamp|uid|licen[cs]e)"
     r"|annotator|author|photographer|reviewer|(created|updated) (at|by)|lead time|agreement"
 )
-SIZE_HEADING = re.compile(r"(image |img )?(width|height)|[xy] ?(min|max)|bbox.*|bytes|file size")
+BOX_HEADING = re.compile(r"[xy] ?(min|max)|bbox.*")
+SIZE_HEADING = re.compile(rf"(image |img )?(width|height)|{BOX_HEADING.pattern}|bytes|file size")
 ID_WORD = "(id|uid|no|nr|num|number|name|code|key|file)"
 MEASUREMENT = re.compile(r"[+−-]?\d*[.,]\d+([eE][+-]?\d+)?")
 NO_LABEL = {"", "n/a", "#n/a", "na", "nan", "null", "?", "#ref!", "#value!", "#name?"}

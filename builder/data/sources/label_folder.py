@@ -7,7 +7,7 @@ from builder.data.sources.columns import label_columns
 from builder.data.sources.companions import picture_folders
 from builder.data.sources.finder import Finder
 from builder.data.sources.folders import class_places, read_places
-from builder.data.sources.joining import with_joined_lists, with_listed_splits
+from builder.data.sources.joining import as_list_of_splits, with_joined_lists, with_listed_splits
 from builder.data.sources.labels import list_sheet
 from builder.data.sources.listing import Listing, class_name, includes, joined, left_out
 from builder.data.sources.names import NOT_LABELS, part_meanings, parts_named, says_notes, says_only_pictures, words
@@ -28,18 +28,18 @@ MOST_LABEL_FILES = 30  # a folder with more has a note for each picture
 def read_one(path: Path, config: Config) -> Listing:
     """A label file that is itself the source."""
     finder = Finder(Folder(path.parent, Walker()))
-    listing = list_sheet(with_joined_lists(read_sheet(path, finder), _tables(finder.folder)), config)
+    tables = _tables(finder.folder)
+    listing = list_sheet(with_joined_lists(read_sheet(path, finder), tables), config)
     listing.layout = "a label file"
     if finder.has_searched:
         listed = {*listing.files, *(example for finding in listing.findings for example in finding.examples)}
         listing.findings += left_out(
             "images that no row names", [file for file in finder.pictures if file not in listed]
         )
-    if part_meanings(path.stem):
-        others = [file for file in finder.folder.files if file.endswith(path.suffix) and part_meanings(stem(file))]
-        if others := [file for file in others if part_meanings(stem(file)) != part_meanings(path.stem)]:
-            message = "Passed over the label files of other splits; give their folder as the data to use them"
-            listing.findings.append(Finding.about("passed_over", message, others))
+    others = [str(file) for file in tables if part_meanings(file.stem) not in ((), part_meanings(path.stem))]
+    if others := [file for file in others if file not in listing.label_files]:
+        message = "Passed over the label files of other splits; give their folder as the data to use them"
+        listing.findings.append(Finding.about("passed_over", message, others))
     return listing
 
 
@@ -48,7 +48,8 @@ def _read(source: Source) -> Listing | None:
     if not sheets:
         return None
     parts = parts_named(name for _, name in sheets)
-    if "train" in parts.values():
+    if len(sheets) > 1:
+        sheets = [as_list_of_splits(sheet, name) for sheet, name in sheets]
         legends = [sheet for sheet, name in sheets if name not in parts and _is_legend(sheet, source.config)]
         source.understood |= {str(sheet.path) for sheet in legends}
         sheets = [(sheet, name) for sheet, name in sheets if not any(sheet is legend for legend in legends)]
@@ -59,12 +60,12 @@ def _read(source: Source) -> Listing | None:
     for sheet, name in sorted(sheets, key=lambda found: parts.get(found[1], "train") == "train"):
         part = parts.get(name, "train")
         if part == "test" and training and _lacks_labels_of(sheet, training, source.config):
-            lists.append((sheet, parts.get(name)))
+            lists.append((sheet, part))
             continue
         try:
             listing = list_sheet(sheet, source.config, part, by_part.keys() - {part})
         except NotLabelsError:
-            lists.append((sheet, parts.get(name)))
+            lists.append((sheet, part))
             continue
         source.understood.add(str(sheet.path))
         by_part[part] = _fuller(source, by_part.get(part, listing), listing)
@@ -79,10 +80,9 @@ def _read(source: Source) -> Listing | None:
 def _is_legend(sheet: Sheet, config: Config) -> bool:
     """As the Meta.csv of traffic signs is, which has one drawing for each class."""
     try:
-        listing = list_sheet(sheet, config)
+        return list_sheet(sheet, config).is_legend
     except InputError:
         return False
-    return listing.targets.ndim == 1 and len(listing.files) == len(listing.classes)
 
 
 def _sheets(folder: Folder, split: str, depth: int = 0) -> list[tuple[Sheet, str]]:
@@ -144,7 +144,12 @@ def _splits_in_class_folders(source: Source, listings: list[Listing]) -> list[Li
         return []
     listed = {file for listing in listings for file in listing.files}
     places = []
-    for folder, part in split_folders(unwrapped(source.folder)).items():
+    root = unwrapped(source.folder)
+    are_all_held_out = all("train" not in listing.parts for listing in listings)
+    if are_all_held_out and {class_name(child.name) for child in root.folders} >= set(listings[0].classes):
+        rest = read_places(source, class_places(root, "train"))  # the lists take their images out of class folders
+        return [rest.of_rows([row for row, file in enumerate(rest.files) if file not in listed])]
+    for folder, part in split_folders(root).items():
         level = class_level(folder)
         if level and listed.isdisjoint(folder.all_pictures()):
             names = {class_name(child.name) for child in level.folders}

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from builder.data.sources.columns import MARKS, NO_LABEL, group_columns, label_columns
+from builder.data.sources.columns import BOX_HEADING, MARKS, NO_LABEL, group_columns, label_columns, spoken
 from builder.data.sources.folds import fold_parts
 from builder.data.sources.listing import Listing, class_name, left_out
 from builder.data.sources.names import part_meanings, parts_named, says_only_pictures, says_unlabelled
@@ -71,6 +71,8 @@ def _one_row_an_image(sheet: Sheet, columns: list[int], files: list[str], parts:
             message = f"line {sheet.rows[earlier].line} gives this image another label; keep one"
             if kind == "class":
                 message += ", or set head.task to multilabel"
+            if any(BOX_HEADING.fullmatch(spoken(heading)) for heading in sheet.header):
+                message += ". These rows are boxes for object detection, and a model here labels whole images"
             raise sheet.error(row, columns[0], message)
     kept = list(first.values())
     rows = [sheet.rows[index] for index in kept]

@@ -8,8 +8,8 @@ from builder.data.sources import class_in_name, folders, label_folder, splits_in
 from builder.data.sources.archives import is_archive, unpacked
 from builder.data.sources.classes import relabelled_listing
 from builder.data.sources.groups import group_by_path
-from builder.data.sources.levels import Doubt, Tree, doubt_about_folders, doubt_about_names, group_folders
-from builder.data.sources.listing import Listing, includes, left_out, require_one_spelling
+from builder.data.sources.levels import Doubt, Tree, doubt_about, group_folders, ignored_folders
+from builder.data.sources.listing import Listing, includes, left_out, listing_of, require_one_spelling
 from builder.data.sources.names import says_companions, says_only_pictures
 from builder.data.sources.patterns import read_by_pattern, with_pattern
 from builder.data.sources.reader import Layout, Source
@@ -129,13 +129,17 @@ def _explained(source: Source, layout: Layout, listing: Listing) -> Listing:
     """The reading with its groups, or the pattern that explains more of the paths. In doubt, it is an error."""
     config = source.config
     patterns = config.data.pattern
-    if layout.has_columns and not (patterns or config.data.group or listing.groups) and "test" not in listing.parts:
+    if layout.has_columns and not (patterns or config.data.group or listing.groups):
         patterns = group_folders(Tree(source.folder, listing))
     if patterns:
         listing = with_pattern(source, listing, patterns)
     group_by_path(listing, source.folder, config)
-    doubt = None if config.data.layout else _doubt(source, layout, listing)
+    if layout.has_columns:
+        return listing
+    tree = Tree(source.folder, listing)
+    doubt = None if config.data.layout else doubt_about(tree, reads_names=layout.reads_names)
     if doubt is None:
+        listing.findings += [] if layout.reads_names else ignored_folders(tree)
         return listing
     if not doubt.is_settled or patterns:
         heading = f"{source.path}: can be read in more than one way; {doubt.reason}. Choose one:"
@@ -146,10 +150,7 @@ def _explained(source: Source, layout: Layout, listing: Listing) -> Listing:
 
 
 def _doubt(source: Source, layout: Layout, listing: Listing) -> Doubt | None:
-    if layout.has_columns:
-        return None
-    tree = Tree(source.folder, listing)
-    return doubt_about_names(tree) if layout.reads_names else doubt_about_folders(tree)
+    return None if layout.has_columns else doubt_about(Tree(source.folder, listing), reads_names=layout.reads_names)
 
 
 def _require_no_unread_labels(source: Source, readings: dict[Layout, Listing]) -> None:
@@ -185,8 +186,14 @@ def _only_reading(source: Source, readings: dict[Layout, Listing]) -> Layout:
     """Readings that agree are one reading, and the one that says most stands for them."""
     if len(readings) == 1:
         return next(iter(readings))
-    real = {layout: listing for layout, listing in readings.items() if layout.has_columns or _has_real_classes(listing)}
+    real = {
+        layout: listing
+        for layout, listing in readings.items()
+        if (not listing.is_legend if layout.has_columns else _has_real_classes(listing))
+    }
     readings = real or readings
+    if {label_folder.LAYOUT, folders.LAYOUT} <= readings.keys():
+        _name_numbered_classes(readings[label_folder.LAYOUT], readings[folders.LAYOUT])
     for layout, listing in readings.items():
         rivals = {key: other for key, other in readings.items() if key is not layout and not includes(listing, other)}
         if all(layout.has_columns and _outweighs(source, listing, *rival) for rival in rivals.items()):
@@ -195,10 +202,21 @@ def _only_reading(source: Source, readings: dict[Layout, Listing]) -> Layout:
     raise InputError("\n".join([heading, *_offers(source, readings)]))
 
 
+def _name_numbered_classes(listing: Listing, by_folders: Listing) -> None:
+    """Where a label file only numbers the class folders, its classes get their names."""
+    if listing.targets.ndim == 1 and all(map(str.isdecimal, listing.classes)):
+        folder_of_file = dict(zip(by_folders.files, by_folders.targets.tolist(), strict=True))
+        pairs = set(zip(listing.targets.tolist(), map(folder_of_file.get, listing.files), strict=True))
+        names = {number: by_folders.classes[folder] for number, folder in pairs if folder is not None}
+        if len(pairs) == len(set(names.values())) == len(listing.classes):
+            named = listing_of(listing.source, listing.files, listing.parts, [names[n] for n in listing.targets])
+            listing.classes, listing.targets = named.classes, named.targets
+
+
 def _outweighs(source: Source, from_label_file: Listing, layout: Layout, other: Listing) -> bool:
     """Labels for all images outweigh paths that leave something unexplained, and names that they only correct."""
     corrects_names = layout.reads_names and len(set(from_label_file.classes) & set(other.classes)) > 1
-    has_all = set(from_label_file.files).issuperset(filter(is_picture, other.files))
+    has_all = not any(map(is_picture, set(other.files) - set(from_label_file.files)))
     return has_all and (corrects_names or _doubt(source, layout, other) is not None)
 
 

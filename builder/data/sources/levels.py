@@ -6,7 +6,7 @@ The other readings are then patterns, with each such level as the label, as the 
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
@@ -24,11 +24,14 @@ from builder.data.sources.names import (
 )
 from builder.data.sources.patterns import TOKEN, fields_of
 from builder.data.sources.walking import Folder, is_picture, stem
-from builder.support.findings import some
+from builder.support.findings import Finding, some
 from builder.support.wording import plural
 
+SLOT = "\0"
+DIGIT = re.compile(r"\d")
 SEPARATOR = re.compile(r"([\W_]+)")
 FEWEST_GROUPS = 3  # one for each split
+MANY_GROUPS = 10
 MOST_LEVELS = 4
 MOST_PATTERNS = 6  # in one offer
 
@@ -43,7 +46,7 @@ class Leaf(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """A path as a pattern, with NUL in place of each name that could be a label or a group."""
+    """A path as a pattern, with SLOT in place of each name that could be a label or a group."""
 
     template: str
     names: tuple[str, ...]
@@ -102,12 +105,15 @@ class Tree:
     def ignored(self, leaf: Leaf) -> tuple[str, ...]:
         """The folders of this path that the reading makes no use of."""
         unused = [name for name in leaf.folders if name not in self.silent and name not in self.folds]
+        if len(set(unused) - self.splits) == 1:  # cat/cat/ is only doubled
+            unused = list(dict.fromkeys(unused))
         if leaf.label in unused:
             unused.remove(leaf.label)
         return tuple(name for name in unused if leaf.part not in part_meanings(name) and not _is_group(name, leaf))
 
     def shape(self, leaf: Leaf, file_name: Shape = Shape("*", ())) -> Shape:  # noqa: B008 (it is immutable)
-        pieces, names = [], []
+        pieces: list[str] = []
+        names = []
         for name in leaf.folders:
             if name in self.splits and part_meanings(name) and not self._wraps_all(name):
                 pieces = ["*" if piece == "{split}" else piece for piece in pieces] + ["{split}"]
@@ -116,7 +122,7 @@ class Tree:
             elif name in self.silent or name in self.splits:
                 pieces.append("*" if TOKEN.search(name) else re.sub(r"\d+", "#", name))
             else:
-                pieces.append("\0")
+                pieces.append(SLOT)
                 names.append(name)
         return Shape("/".join([*pieces, file_name.template]), (*names, *file_name.names))
 
@@ -128,27 +134,45 @@ def _is_group(name: str, leaf: Leaf) -> bool:
     return bool(leaf.group) and any(piece and piece in name for piece in leaf.group.split("/"))
 
 
-def doubt_about_folders(tree: Tree) -> Doubt | None:
-    """For a reading that takes its classes from folders."""
+def doubt_about(tree: Tree, *, reads_names: bool) -> Doubt | None:
+    return _doubt_about_names(tree) if reads_names else _doubt_about_folders(tree)
+
+
+def _doubt_about_folders(tree: Tree) -> Doubt | None:
     inside: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
     for leaf, files in tree.files.items():
         inside[leaf.label][tree.ignored(leaf)] += len(files)
     kinds = {names for counts in inside.values() for names in counts if names}
-    # A class with most pictures directly in it may have a few more in a subfolder.
-    merged = [label for label, counts in inside.items() if len(counts.keys() - {()}) > 1 and _mostly_below(counts)]
-    is_other_division = all(() not in counts for counts in inside.values()) and 1 < len(kinds) < len(inside)
-    is_telling = any(name in inside or name in tree.splits for names in kinds for name in names)
-    if merged or is_other_division or is_telling:
-        names = ordered_classes({"/".join(names) for names in (inside[merged[0]] if merged else kinds) if names})
-        reason = f"with {some(ordered_classes(inside))} as the classes, the folders {some(names)} would mean nothing"
-        doubt = _doubt(tree, reason, {files[0]: tree.shape(leaf) for leaf, files in tree.files.items()})
+    # As where each patient has one diagnosis. In cat/cat_photos, the second name only repeats the first.
+    says_more = [
+        label.lower() not in "/".join(names).lower() or label.isdigit() for label in inside for names in inside[label]
+    ]
+    is_other_division = all(() not in counts for counts in inside.values()) and len(kinds) > 1 and any(says_more)
+    has_class_or_split = any(name in inside or name in tree.splits for names in kinds for name in names)
+    ignored = some(ordered_classes(map("/".join, kinds)))
+    if any(map(_is_divided, inside.values())) or is_other_division or has_class_or_split:
+        offers, is_settled = _other_readings(tree, {tree.shape(leaf): files[0] for leaf, files in tree.files.items()})
         # A subject may well be what is sought, as in face recognition. A patient is not.
         are_patients = all("patient" in words(label) for label in inside)
-        doubt.is_settled = doubt.is_settled and (are_patients or set(doubt.offers[0].classes) == inside.keys())
-        return doubt
+        return Doubt(
+            f"with {some(ordered_classes(inside))} as the classes, the folders {ignored} would mean nothing",
+            offers,
+            is_settled and (are_patients or set(offers[0].classes) == inside.keys()),
+        )
     if _may_be_groups(set(inside)) and any(map(_have_several_words, tree.files.values())):
-        return doubt_about_names(tree, words_only=True)
+        return _doubt_about_names(tree, words_only=True)
     return None
+
+
+def ignored_folders(tree: Tree) -> list[Finding]:
+    """Those that raise no doubt, or where the user chose the layout."""
+    paths = ordered_classes("/".join(leaf.folders) for leaf in tree.files if tree.ignored(leaf))
+    return [Finding.about("reading", "Took no meaning from the names of these subfolders", paths)] if paths else []
+
+
+def _is_divided(counts: Counter[tuple[str, ...]]) -> bool:
+    """Of a class, by what the reading ignores in its paths. A few pictures in a subfolder do not divide it."""
+    return len(counts.keys() - {()}) > 1 and 2 * counts[()] < counts.total()
 
 
 def _may_be_groups(names: set[str]) -> bool:
@@ -167,96 +191,104 @@ def _mostly_below(counts: Counter[tuple[str, ...]]) -> bool:
 
 def _are_codes(names: set[str]) -> bool:
     """As patients have them. Classes may too."""
-    return all(re.search(r"\d", name) for name in names) and len({tuple(words(name)) for name in names}) < 3
+    return all(DIGIT.search(name) for name in names) and len({tuple(words(name)) for name in names}) < 3
 
 
-def doubt_about_names(tree: Tree, *, words_only: bool = False) -> Doubt | None:
+def _doubt_about_names(tree: Tree, *, words_only: bool = False) -> Doubt | None:
     """A piece of the file names that divides a class, as the 1 and 2 of `Class 1-7` and `Class 2-7` do."""
     leaves = {file: leaf for leaf, files in tree.files.items() for file in files}
     pieces = {file: SEPARATOR.split(class_name(stem(file))) for file in leaves}
-    counts = Counter((leaves[file].label, *item) for file in leaves for item in enumerate(pieces[file]))
+    in_all = Counter(item for own in pieces.values() for item in enumerate(own))
+    in_class = Counter((leaves[file].label, item) for file, own in pieces.items() for item in enumerate(own))
     sizes = Counter(leaf.label for leaf in leaves.values())
-    shapes, kinds = {}, defaultdict(Counter[tuple[str, ...]])
+    shapes: dict[tuple[Leaf, Shape], str] = {}
+    divisions: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
     for file, leaf in leaves.items():
-        own = pieces[file]
-        counter = max((index for index, piece in enumerate(own) if re.search(r"\d", piece)), default=-1)
+        counter = max((index for index, piece in enumerate(pieces[file]) if DIGIT.search(piece)), default=-1)
         template, names, dividing = [], [], []
-        for index, piece in enumerate(own):
-            count = counts[leaf.label, index, piece]
-            says_nothing = (
-                piece.lower() in NOT_CLASSES or _is_group(piece, leaf) or (words_only and not piece.isalpha())
-            )
+        for index, piece in enumerate(pieces[file]):
+            count = in_class[leaf.label, (index, piece)]
+            # Each class may count from 1, so a number is common only if it is so within its class.
+            is_common = (count if piece.isdigit() else in_all[index, piece]) >= FEWEST_IN_A_CLASS
+            is_used = piece.lower() in NOT_CLASSES or _is_group(piece, leaf) or (words_only and not piece.isalpha())
             if index % 2 or not piece:
-                template.append(TOKEN.sub("*", piece))
-            elif index == counter or count < FEWEST_IN_A_CLASS or says_nothing:
+                template.append("*" if TOKEN.search(piece) else piece)
+            elif index == counter or is_used or not is_common:
                 template.append("#" if piece.isdigit() else "*")
             else:
-                template.append("\0")
+                template.append(SLOT)
                 names.append(piece)
                 dividing += [piece] * (count < sizes[leaf.label])
-        shapes[file] = tree.shape(leaf, Shape("".join(template), tuple(names)))
-        kinds[leaf.label][tuple(dividing)] += 1
-    for label, found in kinds.items():
-        if len(found.keys() - {()}) > 1 and _mostly_below(found):
-            ignored = some(ordered_classes({name for names in found for name in names}))
+        shapes[leaf, Shape("".join(template), tuple(names))] = file
+        divisions[leaf.label][tuple(dividing)] += 1
+    for label, counts in divisions.items():
+        if _is_divided(counts):
+            ignored = some(ordered_classes(name for names in counts for name in names))
             reason = f"with {label} as one class, the {ignored} in its files' names would mean nothing"
-            return Doubt(reason, _doubt(tree, reason, shapes).offers)
+            return Doubt(reason, _other_readings(tree, {tree.shape(*key): file for key, file in shapes.items()})[0])
     return None
 
 
-def _doubt(tree: Tree, reason: str, shapes: dict[str, Shape]) -> Doubt:
-    """`shapes` has a picture of each kind."""
-    distinct = {shape: tree.root.relative(file) for file, shape in shapes.items()}
-    depths = {len(shape.names) for shape in distinct}
-    # Where paths differ in depth, levels are counted from either end.
+def _other_readings(tree: Tree, examples: dict[Shape, str]) -> tuple[list[Offer], bool]:
+    """The likeliest first, and whether the names leave only one level that could be the label."""
+    paths = list(map(tree.root.relative, examples.values()))
+    depths = {len(shape.names) for shape in examples}
+    # Where paths differ in depth, the last level is one more that could be meant.
     levels = list(range(min(*depths, MOST_LEVELS))) + ([-1] if len(depths) > 1 else [])
-    values = {level: {shape.names[level] for shape in distinct if shape.names} for level in levels}
+    values = {level: {shape.names[level] for shape in examples if shape.names} for level in levels}
     levels = [level for level in levels if len(values[level]) > 1]
+    are_codes = {level: _are_codes(values[level]) for level in levels}
     grouping = [level for level in levels if all(map(says_group, values[level]))]
     labelling = [level for level in levels if level not in grouping] or levels
-    labelling.sort(key=lambda level: len(values[level]) if _are_codes(values[level]) else -abs(level))
-    groups = grouping[:1] or sorted(levels, key=lambda level: (not _are_codes(values[level]), -len(values[level])))
-    doubt = Doubt(reason)
+    labelling.sort(key=lambda level: len(values[level]) if are_codes[level] else -abs(level))
+    groups = grouping[:1] or [level for level in levels if len(values[level]) >= FEWEST_GROUPS]
+    groups.sort(key=lambda level: (not are_codes[level], -len(values[level])))
+    choices = []
     for label, group in product(labelling, [*groups, None]):
-        patterns = tuple(sorted({_pattern(shape, label, group) for shape in distinct}, reverse=True))
-        if group is not None and (group == label or (len(values[group]) < FEWEST_GROUPS and not grouping)):
-            continue
-        doubt.offers += _offers(patterns, list(distinct.values()))
-    is_uniform = len(depths) == 1 and bool(doubt.offers)
-    doubt.is_settled = is_uniform and len(labelling) == 1
-    if len(levels) > 1 and not doubt.is_settled:  # as for apple/ripe, or Class 1
-        together = {re.sub("\0([^/]*\0)?", "{label}", shape.template) for shape in distinct}
-        doubt.offers += _offers(tuple(sorted(together, reverse=True)), list(distinct.values()))
-    doubt.offers = list({str(offer): offer for offer in reversed(doubt.offers)}.values())[::-1]
-    return doubt
+        # Codes for classes, and a few words for groups, is the wrong way round.
+        is_reversed = (
+            group in values and are_codes[label] > are_codes[group] and len(values[label]) > len(values[group])
+        )
+        if group != label and (grouping or not is_reversed):
+            choices.append({_pattern(shape, label, group) for shape in examples})
+    is_settled = len(depths) == len(labelling) == 1
+    if len(levels) == 2 and not is_settled:  # both, as for apple/ripe or Class 1
+        both = {re.sub(f"{SLOT}([^/]*{SLOT})?", "{label}", shape.template) for shape in examples}
+        choices.insert(0 if len(both) < len(depths) else len(choices), both)
+    offers: dict[object, Offer] = {}
+    for offer in filter(None, (_offer(patterns, paths) for patterns in choices)):
+        offers.setdefault((offer.classes, offer.groups), offer)
+    return list(offers.values()), is_settled and bool(offers)
 
 
-def _pattern(shape: Shape, label: int, group: int | None) -> str:
+def _pattern(shape: Shape, label: int | None, group: int | None) -> str:
     roles = ["*"] * len(shape.names)
-    if roles:
-        if group is not None:
-            roles[group] = "{group}"
-        roles[label] = "{label}"
-    return re.sub("\0", lambda _: roles.pop(0), shape.template)
+    for level, role in ((group, "{group}"), (label, "{label}")):
+        if roles and level is not None:
+            roles[level] = role
+    return re.sub(SLOT, lambda _: roles.pop(0), shape.template)
 
 
-def _offers(patterns: tuple[str, ...], paths: list[str]) -> Iterator[Offer]:
+def _offer(patterns: set[str], paths: list[str]) -> Offer | None:
     """Nothing is offered unless it labels every picture."""
-    if len(patterns) <= MOST_PATTERNS:
-        rows = [fields_of(path, patterns) or {} for path in paths]
-        classes = ordered_classes({row.get("label", "") for row in rows})
-        if len(classes) > 1 and "" not in classes:
-            yield Offer(patterns, classes, ordered_classes({row["group"] for row in rows if "group" in row}))
+    if len(patterns) > MOST_PATTERNS:
+        return None
+    longest_first = tuple(sorted(patterns, key=lambda pattern: (-len(pattern), pattern)))
+    rows = [fields_of(path, longest_first) or {} for path in paths]
+    classes = ordered_classes(row.get("label", "") for row in rows)
+    groups = ordered_classes(row["group"] for row in rows if "group" in row)
+    return Offer(longest_first, classes, groups) if len(classes) > 1 and "" not in classes else None
 
 
 def group_folders(tree: Tree) -> tuple[str, ...]:
     """For a label file whose images lie in folders of patients, a pattern that keeps each in one split."""
     shapes = {tree.shape(leaf) for leaf in tree.files}
+    labels = {leaf.label for leaf in tree.files}
+    has_own_splits = any(leaf.part != "train" for leaf in tree.files)
     if len({shape.template for shape in shapes}) == 1:
-        labels = {leaf.label for leaf in tree.files}
         for level, names in enumerate(map(set, zip(*(shape.names for shape in shapes), strict=True))):
-            are_many = _are_codes(names) and len(names) >= max(10, len(labels) + 1)
-            if names.isdisjoint(labels) and len(names) >= FEWEST_GROUPS and (are_many or all(map(says_group, names))):
-                template = re.sub(r"\{\w+\}", "*", _pattern(next(iter(shapes)), level, None).replace("{label}", "\0"))
-                return (template.replace("\0", "{group}"),)
+            are_many_codes = _are_codes(names) and len(names) >= max(MANY_GROUPS, len(labels) + 1)
+            are_groups = all(map(says_group, names)) or (are_many_codes and not has_own_splits)
+            if are_groups and names.isdisjoint(labels) and len(names) >= FEWEST_GROUPS:
+                return (re.sub(r"\{(split|fold)\}", "*", _pattern(shapes.pop(), None, level)),)
     return ()

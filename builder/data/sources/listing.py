@@ -41,6 +41,11 @@ class Listing:
     labels: tuple[str, ...] = ()  # as the source has them, where data.classes made other classes of them
     archives: dict[str, str] = field(default_factory=dict)  # by the folder in the cache that each was unpacked into
 
+    @property
+    def is_legend(self) -> bool:
+        """With one image for each class, it shows the classes or numbers the files, and is nothing to learn from."""
+        return self.targets.ndim == 1 and len(self.files) == len(self.classes)
+
     def of_rows(self, rows: Rows | list[int]) -> "Listing":
         return replace(
             self,

@@ -66,7 +66,9 @@ def _matched(source: Source, files: list[str], patterns: Sequence[str]) -> dict[
         inner: list[Folder] = [child for child in top.folders if child.holds_pictures]
         top = inner[0] if len(inner) == 1 else None
     message = f"{' or '.join(patterns)} fits no image's whole path, such as {source.folder.relative(files[0])}"
-    raise source.config.error(KEY, f"{message}; * stands for one name, and ** for any number of folders")
+    raise source.config.error(
+        KEY, f"{message}; it ends with the file's name, * stands for any one name, and ** for any number of folders"
+    )
 
 
 def read_by_pattern(source: Source, patterns: Sequence[str]) -> Listing:

@@ -70,8 +70,8 @@ def _tabs(path: Path) -> dict[str, list[Row]]:
 
 def _fill_in(tab: Any, lines: list[list[str]]) -> None:
     """In read-only mode, which spares memory, openpyxl gives merged cells and uncalculated formulas as empty."""
-    from defusedxml.ElementTree import iterparse
     from openpyxl.utils import range_boundaries
+    from openpyxl.xml.functions import iterparse
 
     def fill(reference: str, text: str | None = None) -> None:
         left, top, right, bottom = range_boundaries(reference)
