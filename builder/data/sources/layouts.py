@@ -8,7 +8,7 @@ from builder.data.sources import class_in_name, folders, label_folder, splits_in
 from builder.data.sources.archives import is_archive, unpacked
 from builder.data.sources.classes import relabelled_listing
 from builder.data.sources.groups import group_by_path
-from builder.data.sources.levels import Doubt, Tree, doubt_about, group_folders, ignored_folders
+from builder.data.sources.levels import Doubt, Tree, all_readings, doubt_about, group_folders, ignored_folders
 from builder.data.sources.listing import Listing, includes, left_out, listing_of, require_one_spelling
 from builder.data.sources.names import says_companions, says_only_pictures
 from builder.data.sources.patterns import read_by_pattern, with_pattern
@@ -117,12 +117,18 @@ def _best_reading(source: Source) -> tuple[Layout, Listing]:
         # Class folders are tried on everything, so their failure matters only where nothing else applies.
         if layout is not folders.LAYOUT:
             offers = _offers(source, {key: listing for key, listing in readings.items() if _has_real_classes(listing)})
-            raise InputError("\n".join([str(problem), "It can also be read as:", *offers])) if offers else problem
+            raise _with_offers(problem, offers)
     if not readings:
         _require_no_unread_labels(source, {})
-        raise errors.get(folders.LAYOUT) or _nothing_applies(source)
+        if folders.LAYOUT in errors:
+            raise _with_offers(errors[folders.LAYOUT], list(map(str, all_readings(source.folder))))
+        raise _nothing_applies(source)
     layout = _only_reading(source, readings)
     return layout, readings[layout]
+
+
+def _with_offers(problem: InputError, offers: list[str]) -> InputError:
+    return InputError("\n".join([str(problem), "It can also be read as:", *offers])) if offers else problem
 
 
 def _explained(source: Source, layout: Layout, listing: Listing) -> Listing:
@@ -241,11 +247,8 @@ def _offers(source: Source, readings: dict[Layout, Listing]) -> list[str]:
 def _offers_for(layout: Layout, listing: Listing, doubt: Doubt | None) -> list[str]:
     """A line for each reading, with the setting that chooses it."""
     offers = doubt.offers if doubt else []
-    lines = []
-    for offer in offers:
-        value = offer.patterns[0] if len(offer.patterns) == 1 else list(offer.patterns)
-        lines.append(f"  {offer}, with {setting('data.pattern', value)}")
-    if not any(offer.classes == listing.classes for offer in offers):
+    lines = list(map(str, offers))
+    if layout.reads_names or not any(offer.classes == listing.classes for offer in offers):
         found = f"{len(listing.files):,} files of {some(listing.classes)}"
         lines.append(f"  {layout.description} ({found}), with {setting('data.layout', layout.name)}")
     return lines

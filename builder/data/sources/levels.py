@@ -6,12 +6,11 @@ The other readings are then patterns, with each such level as the label, as the 
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
-from builder.data.sources.listing import Listing, class_name, ordered_classes
+from builder.data.sources.listing import Listing, class_name, listing_of, ordered_classes
 from builder.data.sources.names import (
     FEWEST_IN_A_CLASS,
     FOLD_FOLDER,
@@ -22,12 +21,13 @@ from builder.data.sources.names import (
     says_to_predict,
     words,
 )
-from builder.data.sources.patterns import TOKEN, fields_of
+from builder.data.sources.patterns import KEY, TOKEN, fields_of
 from builder.data.sources.walking import Folder, is_picture, stem
 from builder.support.findings import Finding, some
-from builder.support.wording import plural
+from builder.support.wording import plural, setting
 
-SLOT = "\0"
+SLOT = "\0"  # in a pattern, where a name could be the label or the group
+SPLIT = "{split}"
 DIGIT = re.compile(r"\d")
 SEPARATOR = re.compile(r"([\W_]+)")
 FEWEST_GROUPS = 3  # one for each split
@@ -46,10 +46,13 @@ class Leaf(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """A path as a pattern, with SLOT in place of each name that could be a label or a group."""
+    """A path as a pattern with slots, and the name that it has in each."""
 
     template: str
     names: tuple[str, ...]
+
+
+ANY_FILE = Shape("*", ())
 
 
 @dataclass
@@ -60,7 +63,8 @@ class Offer:
 
     def __str__(self) -> str:
         grouping = f"{plural(len(self.groups), 'group')} ({some(self.groups)})" if self.groups else "no groups"
-        return f"the classes {some(self.classes)}, and {grouping}"
+        value = self.patterns[0] if len(self.patterns) == 1 else list(self.patterns)
+        return f"  the classes {some(self.classes)}, in {grouping}, with {setting(KEY, value)}"
 
 
 @dataclass
@@ -85,49 +89,56 @@ class Tree:
                 folders = tuple(map(class_name, root.relative(pictures[0]).split("/")[:-1]))
                 self.files[Leaf(folders, listing.classes[target], part, group)] += pictures
         self.root = root
-        self._siblings = defaultdict(set)
-        for leaf in self.files:
-            for depth, name in enumerate(leaf.folders):
-                self._siblings[leaf.folders[:depth]].add(name)
-        in_every_path = set.intersection(*(set(leaf.folders) for leaf in self.files)) if self.files else set()
-        self.splits = self._all_are(lambda name: part_meanings(name) or says_to_predict(name))
-        self.folds = self._all_are(FOLD_FOLDER.fullmatch)
-        self.silent = self._all_are(lambda name: says_only_pictures(name) or name in in_every_path)
+        self._roles = _roles({leaf.folders for leaf in self.files})
 
-    def _all_are(self, test: Callable[[str], object]) -> set[str]:
-        """The names that pass, and are never beside one that fails. Beside `bus`, `train` is no split."""
-        passing: set[str] = set()
-        failing: set[str] = set()
-        for names in self._siblings.values():
-            (passing if all(map(test, names)) else failing).update(names)
-        return passing - failing
+    def _with_roles(self, leaf: Leaf) -> list[tuple[str, str]]:
+        return [(name, self._roles[len(leaf.folders), depth]) for depth, name in enumerate(leaf.folders)]
 
     def ignored(self, leaf: Leaf) -> tuple[str, ...]:
         """The folders of this path that the reading makes no use of."""
-        unused = [name for name in leaf.folders if name not in self.silent and name not in self.folds]
-        if len(set(unused) - self.splits) == 1:  # cat/cat/ is only doubled
-            unused = list(dict.fromkeys(unused))
-        if leaf.label in unused:
-            unused.remove(leaf.label)
-        return tuple(name for name in unused if leaf.part not in part_meanings(name) and not _is_group(name, leaf))
-
-    def shape(self, leaf: Leaf, file_name: Shape = Shape("*", ())) -> Shape:  # noqa: B008 (it is immutable)
-        pieces: list[str] = []
         names = []
-        for name in leaf.folders:
-            if name in self.splits and part_meanings(name) and not self._wraps_all(name):
-                pieces = ["*" if piece == "{split}" else piece for piece in pieces] + ["{split}"]
-            elif name in self.folds:
-                pieces.append("{fold}")
-            elif name in self.silent or name in self.splits:
-                pieces.append("*" if TOKEN.search(name) else re.sub(r"\d+", "#", name))
-            else:
-                pieces.append(SLOT)
+        for name, role in self._with_roles(leaf):
+            if role == SLOT or (role == SPLIT and leaf.part not in part_meanings(name) and name != leaf.label):
                 names.append(name)
+        if set(names) == {leaf.label}:  # cat/cat/ is only doubled
+            return ()
+        if leaf.label in names:
+            names.remove(leaf.label)
+        return tuple(name for name in names if not _is_group(name, leaf))
+
+    def examples(self) -> dict[Shape, str]:
+        return {self.shape(leaf): files[0] for leaf, files in self.files.items()}
+
+    def shape(self, leaf: Leaf, file_name: Shape = ANY_FILE) -> Shape:
+        pieces: list[str] = []
+        for name, role in self._with_roles(leaf):
+            if role == SPLIT:  # the innermost counts, as train.zip may hold train/ and test/
+                pieces = ["*" if piece == SPLIT else piece for piece in pieces]
+            pieces.append(role or ("*" if TOKEN.search(name) else re.sub(r"\d+", "#", name)))
+        names = [name for name, role in self._with_roles(leaf) if role == SLOT]
         return Shape("/".join([*pieces, file_name.template]), (*names, *file_name.names))
 
-    def _wraps_all(self, name: str) -> bool:
-        return name in self.silent and len({part_meanings(other) for other in self.splits} - {()}) == 1
+
+def _roles(paths: set[tuple[str, ...]]) -> dict[tuple[int, int], str]:
+    """Of each level, by the length of the path and the depth in it. A level that says nothing has the role ""."""
+    children, parents = defaultdict(set), defaultdict(set)
+    for path in paths:
+        for depth, name in enumerate(path):
+            children[path[:depth]].add(name)
+            parents[len(path), depth].add(path[:depth])
+    in_every_path = set.intersection(*map(set, paths)) if paths else set()
+    roles = {}
+    for level, above in parents.items():
+        names = set().union(*(children[parent] for parent in above))  # all count: beside `bus`, `train` is no split
+        if len(names) == 1 and names <= in_every_path:
+            roles[level] = ""
+        elif any(map(part_meanings, names)) and all(part_meanings(name) or says_to_predict(name) for name in names):
+            roles[level] = SPLIT
+        elif all(map(FOLD_FOLDER.fullmatch, names)):
+            roles[level] = "{fold}"
+        else:
+            roles[level] = "" if all(map(says_only_pictures, names)) else SLOT
+    return roles
 
 
 def _is_group(name: str, leaf: Leaf) -> bool:
@@ -148,10 +159,10 @@ def _doubt_about_folders(tree: Tree) -> Doubt | None:
         label.lower() not in "/".join(names).lower() or label.isdigit() for label in inside for names in inside[label]
     ]
     is_other_division = all(() not in counts for counts in inside.values()) and len(kinds) > 1 and any(says_more)
-    has_class_or_split = any(name in inside or name in tree.splits for names in kinds for name in names)
+    has_class_or_split = any(name in inside or part_meanings(name) for names in kinds for name in names)
     ignored = some(ordered_classes(map("/".join, kinds)))
     if any(map(_is_divided, inside.values())) or is_other_division or has_class_or_split:
-        offers, is_settled = _other_readings(tree, {tree.shape(leaf): files[0] for leaf, files in tree.files.items()})
+        offers, is_settled = _other_readings(tree, tree.examples())
         # A subject may well be what is sought, as in face recognition. A patient is not.
         are_patients = all("patient" in words(label) for label in inside)
         return Doubt(
@@ -162,6 +173,13 @@ def _doubt_about_folders(tree: Tree) -> Doubt | None:
     if _may_be_groups(set(inside)) and any(map(_have_several_words, tree.files.values())):
         return _doubt_about_names(tree, words_only=True)
     return None
+
+
+def all_readings(root: Folder) -> list[Offer]:
+    """For folders that no layout can read."""
+    pictures = root.all_pictures()
+    tree = Tree(root, listing_of(root.path, pictures, [""] * len(pictures), [""] * len(pictures)))
+    return _other_readings(tree, tree.examples())[0] if pictures else []
 
 
 def ignored_folders(tree: Tree) -> list[Finding]:
