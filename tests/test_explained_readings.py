@@ -209,6 +209,24 @@ def test_a_file_that_may_hold_the_labels_is_not_passed_over(name, line, message)
 
 
 @quick
+def test_a_table_in_any_folder_has_to_agree_with_the_class_folders():
+    lay("{c}/x{n}.png")
+    sheet("docs/more/info.csv", "file,class", "x{n}.png,{k}")
+    assert labels(listed()) == LABELS
+    sheet("docs/more/info.csv", "file,class", "x{n}.png,{in_train}")
+    with pytest.raises(InputError, match=r"(?s)info\.csv: gives other labels \(0, 1\).*class-folders"):
+        listed()
+
+
+@quick
+def test_a_label_files_images_stay_together_by_their_folders():
+    lay("70{p:02}/{n}.png")
+    sheet("a.csv", "file,label", "70{p:02}/{n}.png,{c}")
+    assert listed("a.csv").groups == [f"70{row['p']:02}" for row in ROWS]
+    assert listed("a.csv", "data.group=none").groups is None
+
+
+@quick
 def test_boxes_and_pixels_are_called_what_they_are():
     lay("boxes/images/{s}/{n}.png")
     for row in ROWS:

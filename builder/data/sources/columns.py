@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from builder.data.sources.classes import cuts_numbers
@@ -72,7 +73,7 @@ def label_columns(sheet: Sheet, taken: list[int], config: Config) -> list[int]:
 def _likely_labels(sheet: Sheet, headed: list[int], others: list[int], config: Config) -> list[int]:
     kind = "numbers" if cuts_numbers(config) else config.task_kind.labels
     asked = (asked_group(config) or "").lower()
-    asked = asked or ("group" if sheet.is_our_own else "")
+    others = [index for index in others if index != sheet.group_column] or others
     others = [index for index in others if not asked or sheet.header[index].lower() != asked]
     headings = [spoken(heading) for heading in sheet.header]
     if not headed and kind != "numbers":
@@ -89,7 +90,7 @@ def _likely_labels(sheet: Sheet, headed: list[int], others: list[int], config: C
     box = () if sheet.has_header else _box_columns(sheet)
     prefer(lambda index: not SIZE_HEADING.fullmatch(headings[index]) and index not in box)
     if kind == "class" and len(columns) > 1 and not all(are_marks(sheet, index) for index in columns):
-        prefer(lambda index: _can_be_classes(sheet, index))
+        prefer(lambda index: _can_be_classes(sheet, index) if sheet.has_header else _can_be_labels(sheet, index))
         prefer(lambda index: list(map(class_name, sheet.column(index))) == folder_names(sheet))
         if _say_the_same(sheet, columns):  # a name beside its number
             prefer(lambda index: any(map(str.isalpha, "".join(sheet.column(index)))))
@@ -118,6 +119,13 @@ def _can_be_classes(sheet: Sheet, column: int) -> bool:
         return True
     are_measured = any(MEASUREMENT.fullmatch(value) and not re.search("[.,]0+$", value) for value in values)
     return 2 * len(cells) > len(sheet.rows) and 1 < len(values) <= max(3, 0.9 * len(cells)) and not are_measured
+
+
+def _can_be_labels(sheet: Sheet, column: int) -> bool:
+    """With no heading to go by, only a constant and the rows' own numbers are ruled out."""
+    cells = sheet.column(column)
+    counts_up = all(map(str.isdecimal, cells)) and all(int(later) == int(cell) + 1 for cell, later in pairwise(cells))
+    return len(set(cells)) > 1 and not counts_up
 
 
 def _say_the_same(sheet: Sheet, columns: list[int]) -> bool:
@@ -157,8 +165,8 @@ def group_columns(sheet: Sheet, labels: list[int], config: Config) -> list[int]:
     if config.data.group:
         asked = asked_group(config)
         return [index for index, heading in enumerate(sheet.header) if asked and heading.lower() == asked.lower()][:1]
-    if sheet.is_our_own and "group" in sheet.header:
-        return [sheet.header.index("group")]
+    if sheet.group_column is not None and sheet.group_column not in labels:
+        return [sheet.group_column]
     ranks = {}
     for index, heading in enumerate(sheet.header):
         rank = _group_rank(heading)

@@ -19,6 +19,7 @@ from builder.support.wording import argument, setting
 
 NAME = "class-folders"
 PATTERN_HINT = "say where in the path the class is with data.pattern, as in '{split}/*_{label}'"
+ONE_CLASS = ". One class, as for anomaly detection, cannot train a classifier"
 NEED_CLASSES = f"need class folders inside them, or a label file; or {PATTERN_HINT}"
 
 
@@ -99,7 +100,8 @@ def _read_splits(source: Source) -> Listing:
         else:
             flat[folder] = part
     if not labelled or ("train" in flat.values() and "train" not in labelled.values()):
-        raise InputError(f"{root.path}: {some([folder.name for folder in flat])} {NEED_CLASSES}")
+        message = f"{some([folder.name for folder in flat])} {NEED_CLASSES}"
+        raise InputError(f"{root.path}: {message}{ONE_CLASS if labelled else ''}")
     _require_one_of_each(root, labelled)
     listings = [read_places(source, sorted(places, key=lambda place: place.path))]
     for folder, part in flat.items():

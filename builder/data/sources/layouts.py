@@ -161,10 +161,8 @@ def _doubt(source: Source, layout: Layout, listing: Listing) -> Doubt | None:
 
 def _require_no_unread_labels(source: Source, readings: dict[Layout, Listing]) -> None:
     readings = {layout: listing for layout, listing in readings.items() if _has_real_classes(listing)}
-    pictures = source.folder.all_pictures()
-    known = source.understood.union(pictures)
-    unread = [file for folder in source.folder.walk() for file in folder.files if file not in known]
-    if cause := unread_labels(pictures, unread, is_weak=all(layout.reads_names for layout in readings)):
+    reading = next(iter(readings.values()), None)
+    if cause := unread_labels(source, reading, is_weak=all(layout.reads_names for layout in readings)):
         offers = _offers(source, readings)
         raise InputError("\n".join([cause, "Without it, the data can be read as:", *offers]) if offers else cause)
 

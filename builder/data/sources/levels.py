@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
-from builder.data.sources.listing import Listing, class_name, listing_of, ordered_classes
+from builder.data.sources.listing import PART_NAMES, Listing, class_name, listing_of, ordered_classes
 from builder.data.sources.names import (
     FEWEST_IN_A_CLASS,
     FOLD_FOLDER,
@@ -179,7 +179,8 @@ def all_readings(root: Folder) -> list[Offer]:
     """For folders that no layout can read."""
     pictures = root.all_pictures()
     tree = Tree(root, listing_of(root.path, pictures, [""] * len(pictures), [""] * len(pictures)))
-    return _other_readings(tree, tree.examples())[0] if pictures else []
+    offers = _other_readings(tree, tree.examples())[0] if pictures else []
+    return offers or (_doubt_about_names(tree) or Doubt("")).offers
 
 
 def ignored_folders(tree: Tree) -> list[Finding]:
@@ -218,6 +219,8 @@ def _doubt_about_names(tree: Tree, *, words_only: bool = False) -> Doubt | None:
     pieces = {file: SEPARATOR.split(class_name(stem(file))) for file in leaves}
     in_all = Counter(item for own in pieces.values() for item in enumerate(own))
     in_class = Counter((leaves[file].label, item) for file, own in pieces.items() for item in enumerate(own))
+    not_splits = {index for index, piece in in_all if piece.lower() not in PART_NAMES}
+    has_splits = len({leaf.part for leaf in tree.files}) > 1
     sizes = Counter(leaf.label for leaf in leaves.values())
     shapes: dict[tuple[Leaf, Shape], str] = {}
     divisions: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
@@ -231,6 +234,9 @@ def _doubt_about_names(tree: Tree, *, words_only: bool = False) -> Doubt | None:
             is_used = piece.lower() in NOT_CLASSES or _is_group(piece, leaf) or (words_only and not piece.isalpha())
             if index % 2 or not piece:
                 template.append("*" if TOKEN.search(piece) else piece)
+            elif index not in not_splits:
+                template.append("*" if has_splits else SPLIT)
+                dividing += [] if has_splits else [piece]
             elif index == counter or is_used or not is_common:
                 template.append("#" if piece.isdigit() else "*")
             else:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from builder.data.sources.companions import without_companions
@@ -16,7 +15,7 @@ from builder.support.findings import Finding
 
 KEY = "data.pattern"
 TOKEN = re.compile(r"(\*\*/?|\*|#|\{\w+\})")
-WILDCARDS = {"**/": "(?:[^/]+/)*?", "**": ".*", "*": "[^/]*", "#": r"\d+"}
+WILDCARDS = {"**/": "(?:[^/]*/)*?", "**": ".*", "*": "[^/]*", "#": r"\d+"}
 
 Fields = dict[str, str]  # what a path has for {label}, {split}, {group} and {fold}
 
@@ -88,33 +87,30 @@ def read_by_pattern(source: Source, patterns: Sequence[str]) -> Listing:
         raise source.config.error(KEY, f"{message}; end it with the file's name, as in {patterns[0]}/*")
     listing = listing_of(source.path, list(labels), ["train"] * len(labels), list(labels.values()))
     listing.layout = f"paths like {' or '.join(patterns)}"
-    listing.findings += _unmatched([file for files in pictures.values() for file in files], found)
+    unfitted = [file for files in pictures.values() for file in files if file not in found]
+    listing.findings += left_out(f"images that {KEY} does not fit", unfitted)
     return _with_fields(source, listing, found)
 
 
 def with_pattern(source: Source, listing: Listing, patterns: Sequence[str]) -> Listing:
     """For labels that come from elsewhere, to which a pattern adds splits and groups."""
     found = _matched(source, listing.files, patterns)
-    return _with_fields(source, replace(listing, findings=listing.findings + _unmatched(listing.files, found)), found)
-
-
-def _unmatched(files: list[str], found: dict[str, Fields]) -> list[Finding]:
-    return left_out(f"images that {KEY} does not fit", [file for file in files if file not in found])
+    if unfitted := [file for file in listing.files if file not in found]:
+        message = f"{len(unfitted):,} images get no split or group from {KEY}, as it does not fit their paths"
+        listing.findings.append(Finding.about("reading", message, unfitted))
+    return _with_fields(source, listing, found)
 
 
 def _with_fields(source: Source, listing: Listing, found: dict[str, Fields]) -> Listing:
     config = source.config
-    parts = parts_named(fields["split"] for fields in found.values() if "split" in fields)
-    kept = []
-    for row, file in enumerate(listing.files):
-        name = found[file].get("split") if file in found else None
+    names = [found.get(file, {}).get("split", "") for file in listing.files]
+    parts = parts_named(names)
+    for file, name in zip(listing.files, names, strict=True):
         if name and name not in parts and not says_to_predict(name):
             message = f"{{split}} is '{name}' in {source.folder.relative(file)}"
             raise config.error(KEY, f"{message}, and should be train, validation or test; use * or {{fold}} there")
-        if file in found and (not name or name in parts):
-            kept.append(row)
-    listing = listing.of_rows(kept)
-    rows = [found[file] for file in listing.files]
+    listing = listing.of_rows([row for row, name in enumerate(names) if not name or name in parts])
+    rows = [found.get(file, {}) for file in listing.files]
     listing.parts = [parts.get(row.get("split", ""), part) for row, part in zip(rows, listing.parts, strict=True)]
     if any("fold" in row for row in rows):
         listing.parts, finding = fold_parts(listing.parts, [row.get("fold", "") for row in rows], config.data)

@@ -50,7 +50,10 @@ def _records(value: Any) -> list[Record]:
     parts = parts_named(value)
     if len(parts) == len(value) and all(isinstance(inner, list | dict) for inner in value.values()):
         return [record | {"split": parts[name]} for name in value for record in _records(value[name])]
-    for key in LIST_KEYS:
+    of_records = [
+        key for key, inner in value.items() if isinstance(inner, list) and inner and isinstance(inner[0], dict)
+    ]
+    for key in (*LIST_KEYS, *(of_records if len(of_records) == 1 and not is_picture(of_records[0]) else ())):
         inner = value.get(key)
         if isinstance(inner, dict) or (isinstance(inner, list) and inner and isinstance(inner[0], dict | list)):
             return _records(inner)

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +16,7 @@ from builder.data.sources.finder import Finder
 from builder.data.sources.listing import PICTURE_NAME
 from builder.data.sources.names import part_meanings, says_companions, words
 from builder.data.sources.records import read_records
-from builder.data.sources.tables import JSON_ENDINGS, NotLabelsError, Row, Table, read_text, tidy_cells
-from builder.data.sources.unread import pixels_in_cells
+from builder.data.sources.tables import JSON_ENDINGS, NotLabelsError, Row, Table, pixels_in_cells, read_text, tidy_cells
 from builder.data.sources.workbooks import read_workbook
 from builder.errors import InputError
 from builder.support import limits
@@ -60,8 +60,18 @@ class Sheet:
     @cached_property
     def is_our_own(self) -> bool:
         """As `data --csv` prints it."""
-        ending = [heading for heading in self.header if heading != "group"][-1:]
-        return [self.header[0], *ending] == ["file", "split"] and all(map(os.path.isabs, self.column(0)))
+        return self.header[:3] == ["file", "label", "split"] and all(map(os.path.isabs, self.column(0)))
+
+    @cached_property
+    def group_column(self) -> int | None:
+        """The one that `data --csv` prints. A `group` of controls is another thing, and is in several splits."""
+        if "group" not in self.header or "split" not in self.header:
+            return None
+        column = self.header.index("group")
+        pairs = set(zip(self.column(column), self.column(self.header.index("split")), strict=True))
+        splits = Counter(group for group, _ in pairs if group)
+        is_whole = len(splits) > 2 and 2 * sum(count == 1 for count in splits.values()) > len(splits)
+        return column if self.is_our_own or is_whole else None
 
     def numbers(self, columns: list[int]) -> list[list[float]]:
         """The file's own values show which decimal mark it uses; where they do not, nothing is guessed."""

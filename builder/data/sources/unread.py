@@ -4,13 +4,18 @@ import os
 import re
 from pathlib import Path
 
+from builder.data.sources.finder import Finder
+from builder.data.sources.labels import list_sheet
+from builder.data.sources.listing import Listing
 from builder.data.sources.names import NOT_LABELS, part_meanings, words
-from builder.data.sources.tables import TABLE_ENDINGS
-from builder.data.sources.walking import is_picture, stem
-from builder.support.wording import argument
+from builder.data.sources.reader import Source
+from builder.data.sources.sheets import read_sheet
+from builder.data.sources.tables import TABLE_ENDINGS, head_of, pixels_in_cells
+from builder.data.sources.walking import Folder, stem
+from builder.errors import InputError
+from builder.support.findings import some
 
-HEAD_BYTES = 2**16
-MOST_FILES = 200  # that are looked into
+MOST_FILES = 50  # that are looked into
 ENOUGH_MENTIONS = 10
 LIST_THEM = "list them in a CSV file, as in images/1.jpg,cat"
 BETWEEN_NAMES = re.compile(r"""[\s,;:|/\\"'<>=\[\]]+""")
@@ -20,52 +25,57 @@ LABEL_WORDS = {
 }  # fmt: skip
 BINARY_TABLES = (".mat", ".xls", ".ods", ".parquet", ".pkl", ".npy", ".npz", ".h5", ".db", ".sqlite", ".numbers")
 BOXES = re.compile(r"\A\d+( [01]?\.\d+| [01]){4,}\s*$|<bndbox>|\"shape_type\"", re.MULTILINE)
-PIXELS = re.compile(r"(?<![\d.])(?:[\d.]{1,20}[ ,;\t]{1,2}){64}")
 
 
-def _head(file: str) -> str:
-    """Only names and numbers are sought in it, so this need not be its true encoding."""
-    try:
-        with Path(file).open("rb") as opened:
-            return opened.read(HEAD_BYTES).replace(b"\0", b"").decode(errors="replace")
-    except OSError:
-        return ""
-
-
-def pixels_in_cells(file: str) -> str | None:
-    if PIXELS.search(head := _head(file)) and not any(map(is_picture, re.split(r"[\s,;\"]", head))):
-        return (
-            f"{file}: its cells seem to be pixels, and a label file names picture files. Save each row as a picture, "
-            "or reshape the rows to [count, height, width] in Python and call train(model, data=(images, labels))"
-        )
-    return None
-
-
-def unread_labels(pictures: list[str], unread: list[str], *, is_weak: bool) -> str | None:
-    """What is wrong with passing these files over. A weak reading has no labels, or guesses them from names."""
-    unread = [file for file in unread if NOT_LABELS.isdisjoint(words(stem(file)))]
-    if not unread:
+def unread_labels(source: Source, reading: Listing | None, *, is_weak: bool) -> str | None:
+    """What is wrong with passing over the source's other files. A weak reading has no labels, or only names."""
+    others = [file for folder in source.folder.walk() for file in folder.others if file not in source.understood]
+    others = [file for file in others if NOT_LABELS.isdisjoint(words(stem(file)))]
+    if not others:
         return None
+    pictures = source.folder.all_pictures()
     stems = set(map(stem, pictures))
-    own_files = [file for file in unread if stem(file) in stems]
+    own_files = [file for file in others if stem(file) in stems]
     if is_weak and 2 * len(own_files) > len(stems):
-        are_boxes = any(BOXES.search(_head(file)) for file in own_files[:MOST_FILES])
+        are_boxes = any(BOXES.search(head_of(file)) for file in own_files[:MOST_FILES])
         what = "boxes for object detection" if are_boxes else "notes on a single image"
         return (
             f"{own_files[0]}: has {what}, as do {len(own_files) - 1:,} more files, and these are not read. "
             f"A model here labels whole images, so {LIST_THEM}"
         )
     names = {file.rpartition(os.sep)[2] for file in pictures} | {name for name in stems if not name.isdigit()}
-    for file in [file for file in unread if stem(file) not in stems][:MOST_FILES]:
-        says_labels = not LABEL_WORDS.isdisjoint(words(Path(file).name))
-        if not (is_weak or says_labels or part_meanings(stem(file))):
-            continue
+    for file in [file for file in others if stem(file) not in stems][:MOST_FILES]:
         if not pictures and (cause := pixels_in_cells(file)):
             return cause
-        mentioned = names.intersection(BETWEEN_NAMES.split(_head(file)))
+        mentioned = names.intersection(BETWEEN_NAMES.split(head_of(file)))
         names_images = len(mentioned) >= min(ENOUGH_MENTIONS, max(2, len(stems) / 2))
-        if names_images and file.lower().endswith(TABLE_ENDINGS):
-            return f"{file}: names the images, but gives no labels that can be read; {argument('data', file)} says why"
-        if names_images or (is_weak and says_labels and file.lower().endswith(BINARY_TABLES)):
-            return f"{file}: seems to have the labels, in a form that is not read; {LIST_THEM}"
+        if cause := _cause(source, reading, Path(file), names_images=names_images, is_weak=is_weak):
+            return f"{file}: {cause}"
     return None
+
+
+def _cause(source: Source, reading: Listing | None, path: Path, *, names_images: bool, is_weak: bool) -> str | None:
+    says_labels = not LABEL_WORDS.isdisjoint(words(path.name))
+    is_in_a_class = reading and not set(reading.classes).isdisjoint(source.folder.relative(str(path)).split("/"))
+    is_likely = is_weak or ((says_labels or part_meanings(path.stem)) and not is_in_a_class)
+    if names_images and path.suffix.lower() in TABLE_ENDINGS:
+        try:
+            is_near = Folder(path.parent, source.walker()).holds_pictures
+            finder = Finder(Folder(path.parent if is_near else source.path, source.walker()))
+            listing = list_sheet(read_sheet(path, finder), source.config)
+        except InputError as error:
+            return f"names the images, but gives no labels that can be read ({error})" if is_likely else None
+        if reading and (listing.is_legend or _agrees(listing, reading)):
+            return None
+        return f"gives other labels ({some(listing.classes)}); to use them, put all in one file in {source.path}"
+    if is_likely and (names_images or (is_weak and says_labels and path.suffix.lower() in BINARY_TABLES)):
+        return f"seems to have the labels, in a form that is not read; {LIST_THEM}"
+    return None
+
+
+def _agrees(listing: Listing, reading: Listing) -> bool:
+    """Whether both sort the images that they share alike, by whatever names."""
+    targets = dict(zip(reading.files, reading.targets.tolist(), strict=True))
+    rows = zip(listing.files, listing.targets.tolist(), strict=True)
+    pairs = {(target, targets[file]) for file, target in rows if file in targets}
+    return len(pairs) == len({first for first, _ in pairs}) == len({second for _, second in pairs})

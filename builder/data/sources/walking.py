@@ -104,6 +104,10 @@ class Folder:
     def pictures(self) -> list[str]:
         return [file for file in self.files if is_picture(file)]
 
+    @property
+    def others(self) -> list[str]:
+        return [] if len(self.pictures) == len(self.files) else [file for file in self.files if not is_picture(file)]
+
     @cached_property
     def holds_pictures(self) -> bool:
         return any(any(map(is_picture, folder.files)) for folder in self.walk())
