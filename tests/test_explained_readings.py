@@ -154,6 +154,9 @@ def test_numbers_are_cut_into_classes():
     assert labels(listed("a.csv", cut)) == ["ok", "slight", "bad"] * 24
     with pytest.raises(InputError, match=r"no class takes the label 1\.01"):
         listed("a.csv", 'data.classes={ok: 0, bad: "> 2"}')
+    sheet("a.csv", "file,area\nx.png,#DIV/0!", "{n}.png,{k}")
+    with pytest.raises(InputError, match="no class takes the label #DIV/0!"):
+        listed("a.csv", cut)
 
 
 @quick
@@ -180,6 +183,14 @@ def test_a_second_copy_is_left_out_and_a_class_of_copies_is_refused(cli):
     assert "9 of the 9 pictures of 'favourites' have another label" in message
     dropping = re.search("--set '(.*?)'", message)[1]
     assert cli("data", "data", "--json", "--set", dropping).json["classes"] == list(CLASSES)
+
+
+@quick
+def test_other_pictures_below_the_class_folders_can_be_left_out(cli):
+    lay("{c}/{n}.png")
+    lay("old/{c}/other{n}.png", ROWS[:9])
+    *_, leaving_out = advice_in(cli("data", "data").err)
+    assert labels(listed("", leaving_out)) == LABELS
 
 
 @quick
@@ -212,7 +223,7 @@ def test_a_file_that_may_hold_the_labels_is_not_passed_over(name, line, message)
 def test_a_table_in_any_folder_has_to_agree_with_the_class_folders():
     lay("{c}/x{n}.png")
     sheet("docs/more/info.csv", "file,class", "x{n}.png,{k}")
-    assert labels(listed()) == LABELS
+    assert builder.read_data("data").dataset.classes == CLASSES
     sheet("docs/more/info.csv", "file,class", "x{n}.png,{in_train}")
     with pytest.raises(InputError, match=r"(?s)info\.csv: gives other labels \(0, 1\).*class-folders"):
         listed()

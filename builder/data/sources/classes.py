@@ -63,8 +63,8 @@ def _new_names(labels: Sequence[str], config: Config) -> list[str | None]:
         if len(set(names)) > 1:
             both = " and ".join(name or "dropped" for name in dict.fromkeys(names))
             raise config.error(KEY, f"the label {label} would be both {both}; give it to one")
-        if not names and is_cut and NUMBER.fullmatch(label) and label not in config.data.classes:
-            raise config.error(KEY, f'no class takes the label {label}; widen one, or drop the rest with "*": null')
+        if not names and is_cut and label not in config.data.classes:
+            raise config.error(KEY, f'no class takes the label {label}; add it, or drop the rest with "*": null')
         new_names.append(names[0] if names else label)
     return new_names
 

@@ -6,7 +6,7 @@ The other readings are then patterns, with each such level as the label, as the 
 import os
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -60,11 +60,12 @@ class Offer:
     patterns: tuple[str, ...]
     classes: tuple[str, ...]
     groups: tuple[str, ...]
+    remark: str = ""
 
     def __str__(self) -> str:
         grouping = f"{plural(len(self.groups), 'group')} ({some(self.groups)})" if self.groups else "no groups"
         value = self.patterns[0] if len(self.patterns) == 1 else list(self.patterns)
-        return f"  the classes {some(self.classes)}, in {grouping}, with {setting(KEY, value)}"
+        return f"  the classes {some(self.classes)}, in {grouping}{self.remark}, with {setting(KEY, value)}"
 
 
 @dataclass
@@ -282,6 +283,10 @@ def _other_readings(tree: Tree, examples: dict[Shape, str]) -> tuple[list[Offer]
     offers: dict[object, Offer] = {}
     for offer in filter(None, (_offer(patterns, paths) for patterns in choices)):
         offers.setdefault((offer.classes, offer.groups), offer)
+    # The deeper paths may be no part of the data, as old/cat/ beside cat/ and dog/.
+    shallow = {shape: path for shape, path in zip(examples, paths, strict=True) if len(shape.names) == 1}
+    if len(depths) > 1 and (offer := _offer({_pattern(shape, 0, None) for shape in shallow}, list(shallow.values()))):
+        offers["without"] = replace(offer, remark=" and without the other images")
     return list(offers.values()), is_settled and bool(offers)
 
 
@@ -294,7 +299,7 @@ def _pattern(shape: Shape, label: int | None, group: int | None) -> str:
 
 
 def _offer(patterns: set[str], paths: list[str]) -> Offer | None:
-    """Nothing is offered unless it labels every picture."""
+    """Nothing is offered unless it labels all these paths."""
     if len(patterns) > MOST_PATTERNS:
         return None
     longest_first = tuple(sorted(patterns, key=lambda pattern: (-len(pattern), pattern)))

@@ -65,13 +65,19 @@ class Sheet:
     @cached_property
     def group_column(self) -> int | None:
         """The one that `data --csv` prints. A `group` of controls is another thing, and is in several splits."""
-        if "group" not in self.header or "split" not in self.header:
+        headings = [heading.lower() for heading in self.header]
+        if "group" not in headings:
             return None
-        column = self.header.index("group")
-        pairs = set(zip(self.column(column), self.column(self.header.index("split")), strict=True))
+        column = headings.index("group")
+        if headings[:2] == ["file", "label"] and all(map(os.path.isabs, self.column(0))):
+            return column
+        parts = self.column(headings.index("split")) if "split" in headings else []
+        pairs = set(zip(self.column(column), parts, strict=False))
         splits = Counter(group for group, _ in pairs if group)
-        is_whole = len(splits) > 2 and 2 * sum(count == 1 for count in splits.values()) > len(splits)
-        return column if self.is_our_own or is_whole else None
+        is_whole = (
+            len(set(parts)) > 1 and len(splits) > 2 and 2 * sum(count == 1 for count in splits.values()) > len(splits)
+        )
+        return column if is_whole else None
 
     def numbers(self, columns: list[int]) -> list[list[float]]:
         """The file's own values show which decimal mark it uses; where they do not, nothing is guessed."""
