@@ -285,8 +285,8 @@ def _other_readings(tree: Tree, examples: dict[Shape, str]) -> tuple[list[Offer]
         offers.setdefault((offer.classes, offer.groups), offer)
     # The deeper paths may be no part of the data, as old/cat/ beside cat/ and dog/.
     shallow = {shape: path for shape, path in zip(examples, paths, strict=True) if len(shape.names) == 1}
-    if len(depths) > 1 and (offer := _offer({_pattern(shape, 0, None) for shape in shallow}, list(shallow.values()))):
-        offers["without"] = replace(offer, remark=" and without the other images")
+    if len(depths) > 1 and (plain := _offer({_pattern(shape, 0, None) for shape in shallow}, list(shallow.values()))):
+        offers["without"] = replace(plain, remark=" and without the other images")
     return list(offers.values()), is_settled and bool(offers)
 
 
