@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from builder.data.sources.columns import MARKS, NO_LABEL, group_columns, label_columns
+from builder.data.sources.columns import BOX_HEADING, MARKS, NO_LABEL, group_columns, label_columns, spoken
 from builder.data.sources.folds import fold_parts
 from builder.data.sources.listing import Listing, class_name, left_out
 from builder.data.sources.names import part_meanings, parts_named, says_only_pictures, says_unlabelled
@@ -34,12 +34,17 @@ def list_sheet(sheet: Sheet, config: Config, part: str = "train", taken: Collect
     parts = stated or _parts_by_folder(sheet, files, columns) or ["train"] * len(files)
     parts = [part if found == "train" else found for found in parts]
     findings = [_source_of_labels(sheet, columns)]
+    if sheet.encoding != "utf-8":
+        accented = [cell for row in sheet.rows for cell in row.cells if not cell.isascii()]
+        message = f"Read {class_name(sheet.path.name)} as {sheet.encoding.upper()} text, as it is not UTF-8"
+        findings.append(Finding.about("reading", message, list(dict.fromkeys(accented))))
     if sheet.skipped:
         findings.append(
             Finding.about("passed_over", "Passed over as a title", [f"line {row.line}" for row in sheet.skipped])
         )
     if folds := splits.row_folds():
-        parts = _with_folds(parts, folds, taken, config, findings)
+        parts, finding = fold_parts(parts, folds, config.data, taken)
+        findings.append(finding)
 
     is_kept = _labelled_rows(sheet, columns, parts, config)
     findings += left_out("images with no label", list(compress(files, (not kept for kept in is_kept))))
@@ -66,12 +71,15 @@ def _one_row_an_image(sheet: Sheet, columns: list[int], files: list[str], parts:
             message = f"line {sheet.rows[earlier].line} gives this image another label; keep one"
             if kind == "class":
                 message += ", or set head.task to multilabel"
+            if any(BOX_HEADING.fullmatch(spoken(heading)) for heading in sheet.header):
+                message += ". These rows are boxes for object detection, and a model here labels whole images"
             raise sheet.error(row, columns[0], message)
     kept = list(first.values())
     rows = [sheet.rows[index] for index in kept]
     listing = Listing(sheet.path, [file for file, _ in first], [part for _, part in first], targets[kept], classes)
     listing.lines = [row.line for row in rows]
-    listing.label_files = [str(sheet.path)]
+    listing.label_files = [str(path) for path in (sheet.path, *sheet.joined)]
+    listing.archives = sheet.finder.archives
     if grouping := group_columns(sheet, columns, config):
         listing.groups = [_group(sheet, row, grouping) for row in rows]
         listing.grouped_by = f"the column {sheet.header[grouping[0]]}"
@@ -123,16 +131,6 @@ def _parts_by_folder(sheet: Sheet, files: list[str], columns: list[int]) -> list
     if len(parts) < len(set(names)) or "train" not in parts.values() or names == sheet.column(columns[0]):
         return None
     return [parts[name] for name in names]
-
-
-def _with_folds(
-    parts: list[str], folds: list[str], taken: Collection[str], config: Config, findings: list[Finding]
-) -> list[str]:
-    """Folds divide the training rows, into the splits that are not given in another way."""
-    own = {fold for fold, part in zip(folds, parts, strict=True) if fold and part == "train"}
-    by_fold, finding = fold_parts(own, config.data, {*parts, *taken})
-    findings.append(finding)
-    return [by_fold[fold] if fold and part == "train" else part for fold, part in zip(folds, parts, strict=True)]
 
 
 def _labelled_rows(sheet: Sheet, columns: list[int], parts: list[str], config: Config) -> list[bool]:

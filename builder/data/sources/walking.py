@@ -104,6 +104,10 @@ class Folder:
     def pictures(self) -> list[str]:
         return [file for file in self.files if is_picture(file)]
 
+    @property
+    def others(self) -> list[str]:
+        return [] if len(self.pictures) == len(self.files) else [file for file in self.files if not is_picture(file)]
+
     @cached_property
     def holds_pictures(self) -> bool:
         return any(any(map(is_picture, folder.files)) for folder in self.walk())
@@ -118,6 +122,10 @@ class Folder:
                 visited.add(real)
                 yield folder
                 waiting += reversed(folder.folders)
+
+    def relative(self, file: str) -> str:
+        """With / between its names, on any system."""
+        return file.removeprefix(f"{self.path}{os.sep}").replace(os.sep, "/")
 
     def all_pictures(self) -> list[str]:
         return [picture for folder in self.walk() for picture in folder.pictures]
