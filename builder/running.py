@@ -41,7 +41,7 @@ def train(job: Job, out: Path, progress: Progress, on_epoch: OnEpoch | None, tes
     plan, dataset = job.plan, job.dataset
     device = choose_device(plan)
     for finding in dataset.findings:
-        if finding.kind == "seen":
+        if finding.kind in ("seen", "weights"):
             progress.note(finding.brief)
     length = run_length(plan.config.train, len(dataset.train))
     require_room(plan, length, device, out)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from builder.api.designing import load, zoo_name
 from builder.catalogue import catalogue, imagenet_classes, known_names, weights
 from builder.errors import InputError, suggest
-from builder.importing import imported, is_keras
+from builder.importing import is_keras
 from builder.models import PretrainedModel, Run
 from builder.report.display import progress_for
 from builder.runs.record import is_run, read_record
@@ -71,7 +71,7 @@ def _imagenet_model(name: str) -> PretrainedModel:
 def _keras_file(file: KerasFile) -> Run | PretrainedModel:
     if file.run:  # which knows its classes, and the images that it may not be scored on
         return Run.open(file.path.parent)
-    found = imported(file.path)
+    found = file.imported()
     if found.plan.config.head is None:
         raise InputError(f"{file.path}: ends in no output layer, so it gives no answers; fine-tune it with a head")
     config = found.plan.config.with_data(source=YOUR_IMAGES, normalize=None)

@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 @commands.command("import")
 def import_model(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .keras or .h5 file.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .keras or .h5 file, or to_json() text.")],
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="YAML", help="The config to write; by default FILE's name.")
     ] = None,

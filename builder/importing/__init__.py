@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from builder.errors import InputError
 from builder.spec.recipe import KERAS_SUFFIXES
 from builder.startup import import_keras, library_call
+from builder.support import limits
 from builder.support.files import naming
 
 if TYPE_CHECKING:
@@ -23,12 +24,25 @@ COMMENT_WIDTH = 110
 def is_keras(model: object) -> bool:
     """Whether this is a Keras model, or the path of a saved one."""
     if isinstance(model, str | Path):
-        return "\n" not in str(model) and Path(model).suffix.lower() in KERAS_SUFFIXES and not Path(model).is_dir()
+        path = Path(model)
+        if "\n" in str(model):
+            return False
+        return (path.suffix.lower() in KERAS_SUFFIXES and not path.is_dir()) or is_model_text(path)
     keras = sys.modules.get("keras")
     return keras is not None and isinstance(model, keras.Model)
 
 
+def is_model_text(path: Path) -> bool:
+    """Whether a .json file is from to_json(). A config may be written as JSON too."""
+    if path.suffix.lower() != ".json" or not path.is_file():
+        return False
+    with naming(path), path.open("rb") as file:
+        return b'"class_name"' in file.read(limits.CONFIG_BYTES)
+
+
 def require_file(path: Path) -> None:
+    if (path / "saved_model.pb").is_file():
+        raise InputError(f"{path}: is a SavedModel, whose layers Keras 3 cannot read; save the model as .keras or .h5")
     if not path.is_file():
         raise InputError(f"{path}: no such file; a Keras model is one .keras or .h5 file")
 

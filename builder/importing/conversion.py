@@ -38,10 +38,11 @@ class Imported:
     weights: list[Weights]  # for each of the plan's layers that has parameters
     scaling: Scaling
     notes: list[str]  # what the config says in another way than the model did, or not at all
+    source: Source
 
 
 def convert(source: Source, *, with_head: bool = True) -> Imported:
-    notes: list[str] = []
+    notes = list(source.notes)
     data: Options = {}
     image, last, layers = _steps(source)
     take_resizing(image, last, data, notes)
@@ -76,12 +77,14 @@ def convert(source: Source, *, with_head: bool = True) -> Imported:
     expect = _figures(source.model, is_frozen_alike)
     if plan.params != expect["params"]:
         raise refusal(source.label, [f"Keras counts {expect['params']:,} parameters, and its layers {plan.params:,}"])
-    return Imported(as_yaml(start | network | {"expect": expect} | ending), plan, weights, scaling, notes)
+    return Imported(as_yaml(start | network | {"expect": expect} | ending), plan, weights, scaling, notes, source)
 
 
 def _steps(source: Source) -> tuple[Step, Step, list[Any]]:
     """The image, the last step, and all of Keras's layers."""
     model = source.model
+    if isinstance(model, keras.Sequential) and not model.built:
+        raise InputError(f"{source.label}: does not say the size of its input; give its first layer an input_shape")
     if not has_graph(model):
         raise InputError(
             f"{source.label}: has no graph of layers; it must be a Sequential or Functional model with a keras.Input"

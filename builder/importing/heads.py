@@ -1,10 +1,13 @@
 """Finds the head at the end of a network."""
 
+import re
 from itertools import takewhile
 
 from builder.importing.fusing import StatedRelu, fuse
 from builder.importing.steps import WEIGHTED, Options, Step, in_order, reader_counts
 from builder.spec.layers import DenseLayer
+
+CLASS_LOSSES = re.compile(r"entropy|hinge|focal|kl_?d|kullback")
 
 
 def split_head(last: Step, loss: str, notes: list[str]) -> tuple[Step, Options | None]:
@@ -70,7 +73,10 @@ def _is_logit_scale(step: Step) -> bool:
 
 
 def _task(activation: str, outputs: int, loss: str, notes: list[str]) -> Options | None:
-    is_for_classes = "entropy" in loss or (not loss and outputs > 1)
+    is_for_classes = bool(CLASS_LOSSES.search(loss)) or (not loss and outputs > 1)
+    if activation == "tanh" and "hinge" in loss:
+        notes.append("The model's last tanh is left out. It changes no choice of a class.")
+        activation = "none"
     if activation == "none" and is_for_classes:
         activation = "sigmoid" if "binary" in loss or outputs == 1 else "softmax"
         notes.append(

@@ -1,11 +1,7 @@
-"""Brings the description in an .h5 file to a form that Keras 3 loads."""
+"""Brings the description of an older Keras, or of an .h5 file, to a form that Keras 3 builds."""
 
-import json
-import shutil
-from pathlib import Path
 from typing import Any
 
-import h5py
 from keras.src.applications.convnext import LayerScale, StochasticDepth
 from keras.src.applications.inception_resnet_v2 import CustomScaleLayer
 from keras.src.ops import nn, numpy
@@ -34,29 +30,41 @@ ARITHMETIC = {
 }
 
 
-def write_copy(path: Path, description: Any, folder: Path) -> Path:
-    copy = Path(shutil.copyfile(path, folder / "model.h5"))
-    with h5py.File(copy, "r+") as file:
-        file.attrs["model_config"] = json.dumps(description)
-    return copy
+def as_in_an_h5_file(values: dict[str, Any]) -> Any:
+    """For each object in the JSON of Keras 2, whose later versions name modules that are gone."""
+    if values.get("class_name") == "__tuple__":
+        return values["items"]
+    values.pop("dtype", None)  # all is float32 here, and Keras 3 refuses its older spellings
+    if str(values.get("module")).partition(".")[0] == "keras":
+        return {key: value for key, value in values.items() if key not in ("module", "registered_name", "build_config")}
+    return values
 
 
 def modernise(model: Any, is_keras_2: bool) -> None:
     if isinstance(model["config"], list):  # a Sequential of before Keras 2.2
-        model["config"] = {"name": "sequential", "layers": model["config"]}
+        model["config"] = {"name": model.get("name", "sequential"), "layers": model["config"]}
     config = model["config"]
     layers = config.get("layers", [])
-    for layer in layers:
+    for position, layer in enumerate(layers):
         kind = layer["class_name"]
-        if kind == "TFOpLambda":
+        if isinstance(layer["config"], list):
+            layer.setdefault("name", f"sequential_at_{position}")
+        elif kind == "TFOpLambda":
             _as_stock_layer(layer)
-        elif kind in OPERATIONS and "trainable" not in layer["config"]:
+        elif kind in OPERATIONS and "trainable" not in layer["config"] and "module" not in layer:
             layer["class_name"] = f"ops.{kind}"
         modernise(layer, is_keras_2)
     if not is_keras_2:
         return
+    if _is_sequential(model) and layers and not _is_input(layers[0]) and (shape := _input_shape(model)):
+        layers.insert(0, {"class_name": "InputLayer", "config": {"name": "image", "batch_input_shape": shape}})
+    for layer in layers:
+        if not _is_input(layer):  # Keras 3 would add a second axis for the batch
+            layer["config"].pop("batch_input_shape", None)
     for option in IDLE_OPTIONS.get(model["class_name"], ()):
         config.pop(option, None)
+    if isinstance(config.get("activation"), dict):  # a layer, such as LeakyReLU
+        config["activation"].setdefault("module", "keras.layers")
     config.pop("rng_type", None)  # of any layer that draws random numbers
     if len(config.get("output_layers", ())) == 1:  # or Keras 3 hands the next layer a list
         config["output_layers"] = config["output_layers"][0]
@@ -73,6 +81,18 @@ def modernise(model: Any, is_keras_2: bool) -> None:
 
 def _is_sequential(layer: Any) -> bool:
     return bool(layer["class_name"] == "Sequential")
+
+
+def _is_input(layer: Any) -> bool:
+    return bool(layer["class_name"] == "InputLayer")
+
+
+def _input_shape(layer: Any) -> Any:
+    """Until Keras 2.3, only the first layer of a Sequential had it."""
+    config = layer["config"]
+    if config.get("layers"):
+        return _input_shape(config["layers"][0]) or config.get("build_input_shape")
+    return config.get("batch_input_shape")
 
 
 def _counts_its_own_graph(layer: Any) -> bool:

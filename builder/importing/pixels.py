@@ -6,25 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from builder.importing.steps import Options, Step, in_order, reader_counts, shortest
+from builder.spec.pretrained import IMAGENET
 from builder.spec.recipe import Normalize
 
-RAW = (0, 1 / 255)  # a mean and a deviation that leave pixels in 0..255
-UNIT = (0, 1)
-WIDEST_RANGE = 32  # no scaling spreads black and white further than this, so such a model takes pixels in 0..1
+UNIT = Normalize(mean=[0], std=[1])
+RAW = Normalize(mean=[0], std=[1 / 255])
+SIGNED = Normalize(mean=[0.5], std=[0.5])
+CAFFE = Normalize(mean=[123.68 / 255, 116.779 / 255, 103.939 / 255], std=[1 / 255], bgr=True)
+WIDEST_RANGE = 32  # a scaling that spreads black and white further than this is for 0..1, or for dim pictures
 # What `preprocess_input` of keras.applications does, by the model's name.
-CAFFE = ([123.68 / 255, 116.779 / 255, 103.939 / 255], 1 / 255)
 FAMILIES = {
-    r"resnet\d+v2|mobilenet(v2)?_\d.*|xception|inception_v3|inception_resnet_v2|nasnet.*": (0.5, 0.5),
-    r"densenet\d+": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+    r"resnet\d+v2|mobilenet(v2)?_\d.*|xception|inception_v3|inception_resnet_v2|nasnet.*": SIGNED,
+    r"densenet\d+": IMAGENET,
     r"vgg1[69]|resnet(50|101|152)": CAFFE,
 }
 
 
 class Scaling(NamedTuple):
-    normalize: Normalize  # what the model's weights need, with one value for each channel
+    normalize: Normalize  # what the model's weights seem to need, with one value for each channel
     is_stated: bool  # whether a config needs it without those weights too
-    is_bgr: bool = False
     is_assumed: bool = False  # the model gives no sign of it
+    is_certain: bool = False  # a run of ours saved it
 
 
 def take_resizing(image: Step, last: Step, data: Options, notes: list[str]) -> None:
@@ -50,25 +52,31 @@ def take_scaling(image: Step, last: Step, layers: list[Any], notes: list[str]) -
     if own and own[0].name == "normalize" and own[0].kind == "rescale" and own[0] is not last:  # as our runs have it
         scale, offset = (np.array(own[0].options[key]) for key in ("scale", "offset"))
         _remove(own[0], last)
-        return Scaling(_normalize(-offset / (255 * scale), 1 / (255 * scale), channels), is_stated=True)
+        return Scaling(_normalize(-offset / (255 * scale), 1 / (255 * scale), channels), True, is_certain=True)
     if own:
-        factor = np.prod([np.abs(_factor(step)).max() for step in own])
-        takes_raw = 255 * factor <= WIDEST_RANGE
+        takes_raw = _is_for_raw_pixels(own)
         notes.append(f"The model scales its own input, so its weights get pixels in 0..{255 if takes_raw else 1}.")
         is_stated = any(step.kind == "rescale" for step in own)
-        mean, deviation = RAW if takes_raw else UNIT
-        return Scaling(_normalize(mean, deviation, channels), is_stated)
+        return Scaling((RAW if takes_raw else UNIT).for_channels(channels), is_stated)
     for layer in layers:
-        for pattern, values in FAMILIES.items():
+        for pattern, normalize in FAMILIES.items():
             if channels == 3 and hasattr(layer, "layers") and re.fullmatch(pattern, layer.name.lower()):
                 notes.append(f"Its weights are taken to need the `preprocess_input` of Keras's {layer.name}.")
-                return Scaling(_normalize(*values, channels), is_stated=False, is_bgr=values is CAFFE)
-    notes.append("The model does not scale its input. Its weights get pixels in 0..1, unless data.normalize is set.")
-    return Scaling(_normalize(*UNIT, channels), is_stated=False, is_assumed=True)
+                return Scaling(normalize.for_channels(channels), is_stated=False)
+    notes.append("The model does not scale its input. Fine-tuning finds out which pixels its weights take.")
+    return Scaling(UNIT.for_channels(channels), is_stated=False, is_assumed=True)
+
+
+def _is_for_raw_pixels(steps: list[Step]) -> bool:
+    """Whether they make 0..255 small, or take a mean off that pixels in 0..1 cannot have."""
+    scale, offset = np.ones(1), np.zeros(1)
+    for factor, shift in map(_scale_and_offset, steps):
+        scale, offset = scale * factor, offset * factor + shift
+    return bool(255 * np.abs(scale).max() <= WIDEST_RANGE or np.any(-offset * np.sign(scale) > np.abs(scale)))
 
 
 def written_normalize(normalize: Normalize) -> Options:
-    return {"mean": shortest(normalize.mean), "std": shortest(normalize.std)}
+    return {key: shortest(value) for key, value in normalize.model_dump().items()}
 
 
 def augmentation(layers: list[Any], image: Step, may_flip: bool, notes: list[str]) -> Options:
@@ -110,10 +118,12 @@ def _is_scaling(step: Step) -> bool:
     return step.kind == "rescale" or (step.kind == "norm" and step.options.get("type") == "fixed")
 
 
-def _factor(step: Step) -> Any:
+def _scale_and_offset(step: Step) -> tuple[Any, Any]:
     if step.kind == "rescale":
-        return step.options["scale"]
-    return 1 / np.maximum(np.sqrt(step.weights[0]["variance"].numpy()), 1e-7)
+        return np.array(step.options["scale"]), np.array(step.options["offset"])
+    mean, variance = (step.weights[0][key].numpy() for key in ("mean", "variance"))
+    scale = 1 / np.maximum(np.sqrt(variance), 1e-7)
+    return scale, -mean * scale
 
 
 def _remove(step: Step, last: Step) -> None:

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import keras
 
+from builder.errors import InputError
 from builder.importing import require_file
 from builder.importing.conversion import Imported, convert
-from builder.importing.files import read_source
+from builder.importing.files import Source, read_source
 from builder.importing.steps import Weights
 from builder.plan import Node, Plan
 from builder.plan.bodies import body_difference
 from builder.plan.graph import Dense
-from builder.spec.layers import Conv
+from builder.spec.layers import Conv, Crop, Dropout, Pad, Pool, Rescale
 
 
 def copy_all(imported: Imported, model: keras.Model) -> None:
@@ -26,7 +27,7 @@ def require_fitting(plan: Plan, path: Path) -> None:
     config, theirs = plan.config, without_head(path).plan
     if config.input[2] != theirs.config.input[2]:
         message = f"has {config.input[2]} channels, but the starting weights take {theirs.config.input[2]}"
-        raise config.error("input", message)
+        raise config.error("input", f"{message}; give it as many, as pictures are read in grey or colour to suit")
     difference = body_difference(plan, theirs)
     for our, their in zip(_weighted(plan), _weighted(theirs), strict=False):
         if not difference and not our.in_head and our.account.params != their.account.params:
@@ -51,22 +52,54 @@ def load_starting_weights(model: keras.Model, plan: Plan, path: Path) -> None:
 
 
 def read_as_rgb(model: keras.Model, plan: Plan, imported: Imported) -> None:
-    """Some of Keras's own models were trained on blue, green, red."""
-    first = next(_weighted(plan))
-    if imported.scaling.is_bgr and plan.config.data.normalize is None and isinstance(first.operation, Conv):
-        kernel = model.get_layer(first.name).kernel
-        kernel.assign(kernel.numpy()[:, :, ::-1])
+    """Turns the weights of a model that was trained on blue, green, red."""
+    if not (plan.config.data.normalize or imported.scaling.normalize).bgr:
+        return
+    if not can_turn_colours(plan):
+        message = "bgr needs a model whose first layer with weights is one convolution of three colours"
+        raise plan.config.error("data.normalize", message)
+    kernel = model.get_layer(next(_weighted(plan)).name).kernel
+    kernel.assign(kernel.numpy()[:, :, ::-1])
+
+
+def can_turn_colours(plan: Plan) -> bool:
+    """Whether one kernel is all that tells the colours apart."""
+    node = plan.input
+    while len(readers := [reader for reader in plan.layers if node in reader.inputs]) == 1:
+        node, operation = readers[0], readers[0].operation
+        is_colour_blind = isinstance(operation, Rescale) and len(operation.scale) == len(operation.offset) == 1
+        if not is_colour_blind and not isinstance(operation, Pad | Crop | Pool | Dropout):
+            return isinstance(operation, Conv) and operation.groups == 1 and plan.input.output[-1] == 3
+    return False
+
+
+def whole(path: Path) -> Imported:
+    return _with_weights(path, with_head=True)
 
 
 def without_head(path: Path) -> Imported:
+    """So that it does not matter where the config that is trained lets its own head begin."""
+    return _with_weights(path, with_head=False)
+
+
+def _with_weights(path: Path, with_head: bool) -> Imported:
     require_file(path)
-    return _imported(path, path.stat().st_mtime_ns)
+    # The other half of a model may be any file beside it.
+    stamps = [(file, file.stat().st_mtime_ns) for file in (path, *path.parent.glob("*.[hjHJ]*")) if file.is_file()]
+    imported = _imported(_source(path, tuple(stamps)), with_head)
+    if imported.source.why_no_weights:
+        raise InputError(imported.source.why_no_weights)
+    return imported
 
 
 @lru_cache(maxsize=1)  # a training asks several times
-def _imported(path: Path, _changed: int) -> Imported:
-    # Without a head, so that it does not matter where the config that is trained lets its own head begin.
-    return convert(read_source(path), with_head=False)
+def _source(path: Path, _stamps: object) -> Source:
+    return read_source(path)
+
+
+@lru_cache(maxsize=2)
+def _imported(source: Source, with_head: bool) -> Imported:
+    return convert(source, with_head=with_head)
 
 
 def _weighted(plan: Plan) -> Iterator[Node]:

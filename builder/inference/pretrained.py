@@ -43,6 +43,7 @@ def score_pretrained(
     if names and not model.names:
         model = replace(model, names=tuple(names))
     named = model.named_for(split.collection)
+    named.require_right_pixels(split)
     predictor, _ = opened(named, progress, None, may_use_export=False)
     predictor.targets_by_name(split)  # an unknown class is refused before the wait for the model
     scores = predictor.score(split, predictor.answers(split, progress))

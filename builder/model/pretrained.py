@@ -11,7 +11,7 @@ import numpy as np
 
 from builder.errors import InputError, require_extra
 from builder.plan import Plan
-from builder.spec.pretrained import ARCHITECTURES, PINS
+from builder.spec.pretrained import ARCHITECTURES, IMAGENET, IMAGENET_GREY, PINS
 from builder.support.files import sha256_of
 
 WEIGHTS_FILE = "model.safetensors"
@@ -58,6 +58,8 @@ def _require_an_answer(repository: str) -> None:
 def load_timm_weights(model: keras.Model, plan: Plan, repository: str, *, with_head: bool = False) -> None:
     """Each layer takes the earliest unused module that has its shapes, so a body may be cut short."""
     unused = _modules(download(repository))
+    if plan.config.input[2] == 1:
+        _read_grey(*list(unused.values())[:2])
     for node in plan.layers:
         if not node.account.params or (node.in_head and not with_head):
             continue
@@ -69,6 +71,18 @@ def load_timm_weights(model: keras.Model, plan: Plan, repository: str, *, with_h
             raise plan.config.error("train.start_from", f"{node.name} differs: {mismatch}")
         for name, value in unused.pop(match).items():
             weights[name].assign(value.reshape(weights[name].shape))
+
+
+def _read_grey(stem: dict[str, np.ndarray], norm: dict[str, np.ndarray]) -> None:
+    """One channel gives what three equal ones gave, but for a small difference where the stem reads its padding."""
+    mean, std = np.array(IMAGENET.mean), np.array(IMAGENET.std)
+    kernel = stem["weight"]
+    stem["weight"] = np.einsum("yxcf,c->yxf", kernel, IMAGENET_GREY.std / std)[:, :, None]
+    shift = np.einsum("yxcf,c->f", kernel, (IMAGENET_GREY.mean - mean) / std)
+    if "bias" in stem:
+        stem["bias"] = stem["bias"] + shift
+    else:
+        norm["running_mean"] = norm["running_mean"] - shift
 
 
 def _modules(path: Path) -> dict[str, dict[str, np.ndarray]]:

@@ -8,10 +8,12 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    SerializerFunctionWrapHandler,
     Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    model_serializer,
     model_validator,
 )
 
@@ -59,9 +61,15 @@ class Normalize(Section):
 
     mean: Annotated[tuple[float, ...], OneOrMany]
     std: Annotated[tuple[Positive, ...], OneOrMany]
+    bgr: bool = Field(False, description="A Keras file's weights take blue first. They are turned to take red first.")
 
     def for_channels(self, channels: int) -> "Normalize":
-        return Normalize(mean=self.mean * (channels // len(self.mean)), std=self.std * (channels // len(self.std)))
+        mean, std = self.mean * (channels // len(self.mean)), self.std * (channels // len(self.std))
+        return Normalize(mean=mean, std=std, bgr=self.bgr)
+
+    @model_serializer(mode="wrap")
+    def _without_the_usual_order(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if key != "bgr" or value}
 
 
 class Augment(Section):

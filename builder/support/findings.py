@@ -10,7 +10,7 @@ EXAMPLES_STORED = 20
 
 Kind: TypeAlias = Literal[
     "reading", "passed_over", "unreadable", "disputed_labels", "leak", "seen", "few_images", "copies", "groups",
-    "parent", "decision",
+    "parent", "decision", "weights",
 ]  # fmt: skip
 
 

@@ -36,7 +36,7 @@ class Objective(ABC):
         """As the saved model will give them."""
 
     @abstractmethod
-    def fitted_layer(self, features: Array, targets: Array, penalty: float) -> tuple[Array, Array]:
+    def fitted_layer(self, features: Array, targets: Array, penalty: float, has_bias: bool) -> tuple[Array, Array]:
         """The kernel and the bias that are best for these standardised features, with an L2 penalty."""
 
     def taught_losses(self, logits: Tensor, teacher_outputs: Tensor) -> Tensor:

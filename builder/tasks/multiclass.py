@@ -57,7 +57,7 @@ class SoftmaxLoss(Objective):
         wanted = ops.softmax(ops.log(teacher_outputs + 1e-12) / SOFTENING)
         return -(SOFTENING**2) * ops.sum(wanted * ops.log_softmax(logits / SOFTENING), axis=-1)
 
-    def fitted_layer(self, features: Array, targets: Array, penalty: float) -> tuple[Array, Array]:
+    def fitted_layer(self, features: Array, targets: Array, penalty: float, has_bias: bool) -> tuple[Array, Array]:
         from sklearn.linear_model import LogisticRegression
 
         kernel, bias = np.zeros((features.shape[1], self.class_count)), np.full(self.class_count, ABSENT_LOGIT)
@@ -65,7 +65,8 @@ class SoftmaxLoss(Objective):
         bias[present] = 0
         if len(present) > 1:
             weights = None if self.weights is None else self.weights[targets]
-            fit = LogisticRegression(C=1 / penalty, max_iter=SOLVER_ROUNDS).fit(features, targets, weights)
+            fit = LogisticRegression(C=1 / penalty, fit_intercept=has_bias, max_iter=SOLVER_ROUNDS)
+            fit.fit(features, targets, weights)
             fitted = present[-len(fit.coef_) :]  # of two classes, only the second has weights
             kernel[:, fitted], bias[fitted] = fit.coef_.T, fit.intercept_
         return kernel, bias

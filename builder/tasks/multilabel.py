@@ -35,7 +35,7 @@ class SigmoidLoss(Objective):
     def outputs(self, logits: Tensor) -> Tensor:
         return self.ops.sigmoid(logits)
 
-    def fitted_layer(self, features: Array, targets: Array, penalty: float) -> tuple[Array, Array]:
+    def fitted_layer(self, features: Array, targets: Array, penalty: float, has_bias: bool) -> tuple[Array, Array]:
         from sklearn.linear_model import LogisticRegression
 
         truth = targets.reshape(len(targets), -1).astype(int)
@@ -45,8 +45,9 @@ class SigmoidLoss(Objective):
                 bias[tag] = np.log(len(has_tag) + 1) * (2 * has_tag[0] - 1)
                 continue
             weights = None if self.weights is None else self.weights[has_tag, tag]
-            fit = LogisticRegression(C=1 / penalty, max_iter=SOLVER_ROUNDS).fit(features, has_tag, weights)
-            kernel[:, tag], bias[tag] = fit.coef_[0], fit.intercept_[0]
+            fit = LogisticRegression(C=1 / penalty, fit_intercept=has_bias, max_iter=SOLVER_ROUNDS)
+            fit.fit(features, has_tag, weights)
+            kernel[:, tag], bias[tag] = fit.coef_[0], np.ravel(fit.intercept_)[0]
         return kernel, bias
 
     def calibration(self, logits: Array, targets: Array) -> float:

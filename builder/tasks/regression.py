@@ -53,13 +53,13 @@ class ScaledLoss(Objective):
     def outputs(self, logits: Tensor) -> Tensor:
         return self.activation(logits) * self.scale + self.shift
 
-    def fitted_layer(self, features: Array, targets: Array, penalty: float) -> tuple[Array, Array]:
+    def fitted_layer(self, features: Array, targets: Array, penalty: float, has_bias: bool) -> tuple[Array, Array]:
         from sklearn.linear_model import Ridge
 
         wanted = (targets - self.shift) / self.scale
         if self.head.last_activation == "tanh":
             wanted = np.arctanh(wanted.clip(-0.999, 0.999))
-        fit = Ridge(penalty).fit(features, wanted)
+        fit = Ridge(penalty, fit_intercept=has_bias).fit(features, wanted)
         return np.atleast_2d(fit.coef_).T, np.atleast_1d(fit.intercept_)
 
     def flipped(self, targets: Tensor, flips: Tensor) -> Tensor:

@@ -30,12 +30,13 @@ class HeadFit:
     objective: Objective
     train: Train
     folds: list[Rows]  # positions that are held out in turn
+    has_bias: bool = True  # if not, `layer` gives zeros for it
 
     def layer(self, positions: Rows, penalty: float | None = None) -> tuple[Array, Array]:
         """The kernel and the bias for the features as they are, fitted to these images."""
         stop_if_interrupted()
         features = self.features[positions]
-        mean, variance = features.mean(axis=0), features.var(axis=0)
+        mean, variance = features.mean(axis=0) * self.has_bias, features.var(axis=0)
         spread = np.sqrt(variance + SPREAD_FLOOR**2 * variance.mean() + 1e-12)
         targets = self.split.targets[positions]
         penalty = penalty or self._best[0]
@@ -45,9 +46,9 @@ class HeadFit:
             threadpool_limits(1),
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
-            kernel, bias = self.objective.fitted_layer((features - mean) / spread, targets, penalty)
+            kernel, bias = self.objective.fitted_layer((features - mean) / spread, targets, penalty, self.has_bias)
         kernel = kernel / spread[:, None]
-        return kernel.astype(np.float32), (bias - mean @ kernel).astype(np.float32)
+        return kernel.astype(np.float32), (bias * self.has_bias - mean @ kernel).astype(np.float32)
 
     def logits(self, features: Array) -> Array:
         """From the layer that is fitted to all the images."""

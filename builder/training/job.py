@@ -59,6 +59,9 @@ def prepare_job(plan: Plan, read_data: DataReader, train_teacher: Callable[[Plan
         start.require_fitting(plan)
     dataset = read_data(plan.config)
     planned, teacher = plan_for_data(plan.config, dataset), plan.config.train.teacher
+    if start:
+        config, dataset = start.settled(planned.config, dataset)
+        planned = replace(planned, config=config)
     if teacher and Path(teacher).is_file():
         trained = train_teacher(load_plan(teacher, _teacher_settings(plan.config), catalogue=known_names()))
         planned = replace(planned, config=planned.config.with_train(teacher=str(trained.folder.resolve())))

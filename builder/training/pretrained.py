@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from builder.catalogue import imagenet_classes
-from builder.data import Collection, read_source
+from builder.data import Collection, Split, read_source
 from builder.data.images import CentreDecoder, Decoder
 from builder.data.pixels import has_deep_pictures
 from builder.errors import InputError
@@ -17,6 +17,7 @@ from builder.spec.loading import Written
 from builder.spec.overrides import ZOO_PREFIX, Settings
 from builder.spec.pretrained import PINS
 from builder.spec.recipe import Normalize
+from builder.startup import import_keras
 from builder.support.progress import Progress
 from builder.support.wording import setting
 from builder.training.weight_sources import HubWeights, KerasFile
@@ -57,6 +58,14 @@ class Pretrained(TrainedModel):
                 f"{self.location}: does not say how its pixels are scaled; for 0..1 add {unit}, and for 0..255 {raw}"
             )
         return normalize.for_channels(self.config.input[2])
+
+    def require_right_pixels(self, pictures: Split) -> None:
+        """Holds what a Keras file's layers or name suggest against these pictures, unless the user has said it."""
+        if isinstance(self.weights, KerasFile) and not self.config.data.normalize:
+            import_keras()
+            from builder.training.pixel_ranges import PixelRanges
+
+            PixelRanges(self.weights.path, pictures, self.config).require_presumed()
 
     def config_with(self, data: Path | str | None, settings: Settings = ()) -> Config:
         require_only((*READING_SETTINGS, "data.normalize", "data.pixel_range"), settings)

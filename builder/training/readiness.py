@@ -47,13 +47,16 @@ def require_trainable(plan: Plan) -> None:
             message = f"{pixels} pixels is the whole {side}-pixel image; use less"
             problems.append(config.origin.problem(f"data.augment.{key}", message))
     head = config.head
-    if config.train.fit_head and (head.dense or not head.output_layer or not head.bias):
-        message = "fits one dense layer with a bias; remove the head's hidden layers, or set this to false"
+    if config.train.fit_head and (head.dense or not head.output_layer):
+        change = "remove the head's hidden layers" if head.dense else "set head.output_layer to true"
+        message = f"fits one dense layer; {change}, or set this to false"
         problems.append(config.origin.problem("train.fit_head", message))
     stated, channels = config.data.normalize, config.input[2]
     if stated and not {len(stated.mean), len(stated.std)} <= {1, channels}:
         message = f"mean and std each take one number, or one for each of the {channels} channels"
         problems.append(config.origin.problem("data.normalize", message))
+    if stated and stated.bgr and not config.train.start_from:
+        problems.append(config.origin.problem("data.normalize", "bgr is for starting weights, and there are none"))
     problems += [config.origin.problem(key, message) for key, message in task_named(config.task).problems(config)]
     if problems:
         raise ConfigError(*problems)

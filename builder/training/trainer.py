@@ -171,12 +171,13 @@ class Trainer:
         dataset, known = self.dataset, self.dataset.known
         features = np.concatenate([extractor(split, self.progress) for split in (dataset.train, dataset.validation)])
         folds = folds_of(dataset) if len(known) <= SCARCE else [np.arange(len(dataset.train), len(known))]
-        return HeadFit(features, known, self.task, self.objective, self.recipe, folds)
+        return HeadFit(features, known, self.task, self.objective, self.recipe, folds, self.output_layer.use_bias)
 
     def _set_head(self, kernel: Array, bias: Array) -> None:
         assert self.plan.config.head
         self.output_layer.kernel.assign(kernel / self.plan.config.head.logit_scale)
-        self.output_layer.bias.assign(bias / self.plan.config.head.logit_scale)
+        if self.output_layer.use_bias:
+            self.output_layer.bias.assign(bias / self.plan.config.head.logit_scale)
 
     def _head_epoch(self, checkpoint: Checkpoint) -> tuple[dict[str, float], str]:
         """The validation images stay out of this fit, so that it can be held against the tuned epochs."""

@@ -1,7 +1,7 @@
 """Trained weights to start from: a run's, a Keras file's, or the hub's. Only loading them needs Keras."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,13 +14,16 @@ from builder.plan.bodies import body_difference
 from builder.runs.folder import MODEL, RunFolder
 from builder.runs.record import is_run
 from builder.spec import Config
-from builder.spec.pretrained import ARCHITECTURES, IMAGENET, PINS
+from builder.spec.pretrained import ARCHITECTURES, IMAGENET, IMAGENET_GREY, PINS
 from builder.spec.recipe import Normalize
-from builder.startup import import_keras
+from builder.startup import import_keras, library_call
 from builder.support.files import sha256_of
+from builder.support.findings import Finding
 
 if TYPE_CHECKING:
     import keras
+
+    from builder.importing.conversion import Imported
 
 
 class WeightSource(ABC):
@@ -36,6 +39,10 @@ class WeightSource(ABC):
     @abstractmethod
     def normalization(self, config: Config, stated: Normalize | None) -> Normalize:
         """Trained weights make sense only of pixels that are normalised as theirs were."""
+
+    def settled(self, config: Config, dataset: Dataset) -> tuple[Config, Dataset]:
+        """The config with what must be found out about these weights, and the data with a finding that says so."""
+        return config, dataset
 
     @abstractmethod
     def load_body(self, model: "keras.Model", plan: Plan, classes: tuple[str, ...]) -> bool:
@@ -54,7 +61,7 @@ class HubWeights(WeightSource):
         """The plan was held against the zoo's own model when it was made."""
 
     def normalization(self, config: Config, stated: Normalize | None) -> Normalize:
-        return _inherited(IMAGENET, config, stated)
+        return _inherited(IMAGENET_GREY if config.input[2] == 1 else IMAGENET, config, stated)
 
     def load_body(self, model: "keras.Model", plan: Plan, classes: tuple[str, ...]) -> bool:
         from builder.model.pretrained import load_timm_weights
@@ -79,7 +86,15 @@ class KerasFile(WeightSource):
 
     @property
     def checksum(self) -> str:
-        return sha256_of(self.path)
+        return sha256_of(self.imported().source.weights_file or self.path)
+
+    def imported(self) -> "Imported":
+        require_file(self.path)
+        with library_call():
+            import_keras()
+            from builder.importing import weights
+
+            return weights.whole(self.path)
 
     def require_fitting(self, plan: Plan) -> None:
         require_file(self.path)
@@ -93,6 +108,23 @@ class KerasFile(WeightSource):
 
         return stated or weights.without_head(self.path).scaling.normalize
 
+    def settled(self, config: Config, dataset: Dataset) -> tuple[Config, Dataset]:
+        from builder.importing import weights
+        from builder.importing.pixels import RAW
+        from builder.training.pixel_ranges import PixelRanges
+
+        scaling, stated = weights.without_head(self.path).scaling, config.data.normalize
+        is_imported = scaling.is_stated and stated == RAW  # to the last digit, as only `import` writes it
+        if scaling.is_certain or (stated and not is_imported):
+            return config, dataset
+        ranges = PixelRanges(self.path, dataset.known, config)
+        if is_imported:
+            ranges.require_presumed()
+            return config, dataset
+        chosen, reason = ranges.to_tune_with()
+        finding = Finding(kind="weights", message=f"The starting weights get {chosen.name}: {reason}")
+        return config.with_data(normalize=chosen.normalize), replace(dataset, findings=(*dataset.findings, finding))
+
     def load_body(self, model: "keras.Model", plan: Plan, classes: tuple[str, ...]) -> bool:
         from builder.importing import weights
 
@@ -100,9 +132,9 @@ class KerasFile(WeightSource):
         return False
 
     def load_whole(self, model: "keras.Model", plan: Plan) -> None:
-        from builder.importing import imported, weights
+        from builder.importing import weights
 
-        whole = imported(self.path)
+        whole = weights.whole(self.path)
         weights.copy_all(whole, model)
         weights.read_as_rgb(model, plan, whole)
 

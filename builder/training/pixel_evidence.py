@@ -1,0 +1,183 @@
+"""What a trained model and some pictures show of the pixels that its weights were trained on.
+
+Each function gets readings, which are ways to scale the pixels, and returns those that its evidence leaves standing.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from builder.data.dataset import Array, Split
+from builder.importing.conversion import Imported
+from builder.importing.weights import copy_all
+from builder.model.network import OUTPUT_LAYER, build_model, features_of
+from builder.plan import Node
+from builder.spec.layers import BatchNorm, FixedNorm
+from builder.spec.recipe import Normalize
+from builder.support.interrupts import stop_if_interrupted
+
+IMAGES = 100, 1_000  # the least and the most to look at; between them, as many as MACS allows
+MACS = 2 * 10**10  # for each reading
+IMAGES_FOR_STATISTICS = 64
+VALUES_IN_A_BATCH = 2_000_000
+PHOTOGRAPH = 0.45, 0.25  # the mean and the deviation of an ordinary one's pixels
+# A misfit is in deviations for a mean, and a logarithm for a deviation: 0.7 is a factor of two.
+GOOD_FIT, CLOSE_CALL, OTHER_SCALE = 0.5, 0.2, 1.5
+LEARNED_SHARES = np.geomspace(0.1, 1, 40)  # after a short training, batch norm's statistics are still near 0 and 1
+LOGIT_SPREAD = 0.15, 60  # between pictures, of a trained classifier
+LEAST_LEAD_OVER_CHANCE = 0.25  # with less, the model's classes are taken to be others than the pictures'
+SIGNIFICANT = 2.5  # standard errors
+PROBE_FEATURES = 2_048
+
+
+class Reading(NamedTuple):
+    name: str
+    normalize: Normalize
+
+    def of(self, pixels: Array) -> Array:
+        scaled = (pixels - np.float32(self.normalize.mean)) / np.float32(self.normalize.std)
+        return np.asarray(scaled[..., ::-1] if self.normalize.bgr else scaled)
+
+
+class Evidence:
+    def __init__(self, imported: Imported, split: Split, has_classes: bool) -> None:
+        self.plan, self.has_classes = imported.plan, has_classes
+        self.model = build_model(self.plan, seed=0)
+        copy_all(imported, self.model)
+        count = int(np.clip(MACS // max(1, self.plan.macs), *IMAGES))
+        self.sample = Split(split.collection, np.random.default_rng(0).permutation(split.rows)[:count])
+        self._results: dict[Reading, list[Array]] = {}
+
+    @cached_property
+    def pixels(self) -> Array:
+        """In 0..1, and at the size that the file takes."""
+        images, size = self.sample.images().astype(np.float32) / 255, self.plan.input.output[:2]
+        return images if images.shape[1:3] == size else keras.ops.convert_to_numpy(keras.ops.image.resize(images, size))
+
+    @property
+    def is_trained(self) -> bool:
+        """Biases start at zero. A model without any is taken to be trained."""
+        biases = [weight for weight in self.model.weights if weight.name in ("bias", "beta", "mean", "moving_mean")]
+        return not biases or any(bias.numpy().any() for bias in biases)
+
+    def by_statistics(self, readings: Sequence[Reading]) -> list[Reading]:
+        """The first norm has stored the mean and the variance of what reached it in training."""
+        if self.first_norm is None:
+            return list(readings)
+        node, pixels = self.first_norm[0], self.pixels[:IMAGES_FOR_STATISTICS]
+
+        before_it = keras.Model(self.model.input, self.model.get_layer(node.name).input)
+        # The user's pictures may be darker or flatter than those that it was trained on.
+        ordinary = (pixels - pixels.mean()) / max(pixels.std(), 1e-3) * PHOTOGRAPH[1] + PHOTOGRAPH[0]
+        misfits = {
+            reading: min(self._misfit(_run(before_it, reading.of(each))[0]) for each in (pixels, ordinary))
+            for reading in readings
+        }
+        best = min(misfits.values())
+        margin = CLOSE_CALL if best <= GOOD_FIT else OTHER_SCALE
+        return [reading for reading in readings if misfits[reading] <= best + margin]
+
+    @cached_property
+    def first_norm(self) -> tuple[Node, Array, Array] | None:
+        """With its mean and its variance, once it has learned any."""
+        for node in self.plan.layers:
+            if isinstance(node.operation, BatchNorm | FixedNorm):
+                weights = self.model.get_layer(node.name).weights
+                stored = {weight.name.removeprefix("moving_"): weight.numpy() for weight in weights}
+                if stored["mean"].any():
+                    return node, stored["mean"], stored["variance"]
+        return None
+
+    def _misfit(self, values: Array) -> float:
+        assert self.first_norm
+        node, mean, variance = self.first_norm
+        values = values.reshape(-1, len(mean))
+        shares = LEARNED_SHARES[:, None] if isinstance(node.operation, BatchNorm) else np.ones((1, 1))
+        our_mean = shares * values.mean(axis=0, dtype=float)
+        our_variance = shares * values.var(axis=0, dtype=float) + 1 - shares + 1e-12
+        variance = variance + 1e-12
+        # As shares of what was learned, or all readings would seem to fit a norm that has learned little.
+        learned = np.maximum(variance - (1 - shares), 1e-12)
+        ours = np.maximum(our_variance - (1 - shares), 1e-12)
+        shift = np.abs(our_mean - mean) / np.sqrt(shares * np.maximum(learned, ours))
+        stretch = np.abs(np.log(ours / learned)) / 2
+        return float(np.min(np.median(np.hypot(shift, stretch), axis=1)))
+
+    def by_own_answers(self, readings: Sequence[Reading]) -> list[Reading]:
+        """Where the pictures have the model's own classes, in the order of their letters."""
+        classes, head = self.sample.collection.classes, self.plan.config.head
+        if not (self.has_classes and head and self.plan.config.task_kind.labels == "class"):
+            return list(readings)
+        if len(classes) != max(2, self.plan.last.output[0]):
+            return list(readings)
+        truth = np.argsort(np.argsort(classes))[self.sample.targets]
+        hits = {reading: _chosen(self._logits(reading)) == truth for reading in readings}
+        chance = np.bincount(truth).max() / len(truth)
+        is_its_question = max(each.mean() for each in hits.values()) >= chance + LEAST_LEAD_OVER_CHANCE
+        return _not_worse(hits) if is_its_question else list(readings)
+
+    def by_logits(self, readings: Sequence[Reading]) -> list[Reading]:
+        """Pixels that are 255 times too small give every picture one answer, and too large ones absurd certainty."""
+        if not (self.plan.config.head and self.plan.config.task_kind.labels != "numbers"):
+            return list(readings)
+        least, most = LOGIT_SPREAD
+        spreads = {reading: np.sqrt(self._logits(reading).var(axis=0).mean()) for reading in readings}
+        return [reading for reading in readings if least <= spreads[reading] <= most] or list(readings)
+
+    def by_features(self, readings: Sequence[Reading]) -> list[Reading]:
+        """How well a linear layer learns the pictures' classes from the model's features, judged out of fold."""
+        from sklearn.linear_model import RidgeClassifierCV
+        from sklearn.model_selection import GroupKFold, cross_val_predict
+
+        truth, groups = self.sample.targets, self.sample.groups
+        if not self.has_classes or len(np.unique(groups)) < 5:
+            return list(readings)
+        hits = {}
+        for reading in readings:
+            features = self._features_and_logits(reading)[0]
+            features = features[:, :: -(-features.shape[1] // PROBE_FEATURES)].astype(float)
+            features = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean() + 1e-30)
+            probe = RidgeClassifierCV(np.geomspace(1, 1e4, 5))
+            hits[reading] = cross_val_predict(probe, features, truth, groups=groups, cv=GroupKFold(5)) == truth
+        return _not_worse(hits)
+
+    def _logits(self, reading: Reading) -> Array:
+        return self._features_and_logits(reading)[1]
+
+    def _features_and_logits(self, reading: Reading) -> list[Array]:
+        if reading not in self._results:
+            self._results[reading] = _run(self._both, reading.of(self.pixels))
+        return self._results[reading]
+
+    @cached_property
+    def _both(self) -> keras.Model:
+        if self.plan.config.head:
+            features, logits = features_of(self.model, self.plan), self.model.get_layer(OUTPUT_LAYER).input
+        else:
+            features = logits = self.model.output
+        if len(features.shape) == 4:
+            features = keras.layers.GlobalAveragePooling2D()(features)
+        return keras.Model(self.model.input, [features, logits])
+
+
+def _run(model: keras.Model, images: Array) -> list[Array]:
+    results = []
+    for batch in np.array_split(images, min(images.size // VALUES_IN_A_BATCH + 1, max(1, len(images) // 2))):
+        stop_if_interrupted()
+        results.append([keras.ops.convert_to_numpy(each) for each in keras.tree.flatten(model(batch, training=False))])
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+def _chosen(logits: Array) -> Array:
+    return np.asarray(logits.argmax(axis=1) if logits.shape[1] > 1 else logits[:, 0] > 0)
+
+
+def _not_worse(hits: dict[Reading, Array]) -> list[Reading]:
+    """By a sign test against the best, on the pictures that only one of the two gets right."""
+    best = max(hits.values(), key=np.sum)
+    return [
+        reading for reading, own in hits.items() if best.sum() - own.sum() <= SIGNIFICANT * np.sqrt(np.sum(best != own))
+    ]
