@@ -14,7 +14,6 @@ from builder.data.dataset import Array, Split
 from builder.importing.conversion import Imported
 from builder.importing.weights import copy_all
 from builder.model.network import OUTPUT_LAYER, build_model, features_of
-from builder.plan import Node
 from builder.spec.layers import BatchNorm, FixedNorm
 from builder.spec.recipe import Normalize
 from builder.support.interrupts import stop_if_interrupted
@@ -26,20 +25,41 @@ VALUES_IN_A_BATCH = 2_000_000
 PHOTOGRAPH = 0.45, 0.25  # the mean and the deviation of an ordinary one's pixels
 # A misfit is in deviations for a mean, and a logarithm for a deviation: 0.7 is a factor of two.
 GOOD_FIT, CLOSE_CALL, OTHER_SCALE = 0.5, 0.2, 1.5
-LEARNED_SHARES = np.geomspace(0.1, 1, 40)  # after a short training, batch norm's statistics are still near 0 and 1
+LEAST_LEARNED = 0.05  # the share of batch norm's statistics that has replaced their start, which is 0 and 1
 LOGIT_SPREAD = 0.15, 60  # between pictures, of a trained classifier
 LEAST_LEAD_OVER_CHANCE = 0.25  # with less, the model's classes are taken to be others than the pictures'
 SIGNIFICANT = 2.5  # standard errors
 PROBE_FEATURES = 2_048
+TINY = 1e-20
 
 
 class Reading(NamedTuple):
     name: str
     normalize: Normalize
+    is_measured: bool = False  # on the user's pictures
 
     def of(self, pixels: Array) -> Array:
         scaled = (pixels - np.float32(self.normalize.mean)) / np.float32(self.normalize.std)
         return np.asarray(scaled[..., ::-1] if self.normalize.bgr else scaled)
+
+
+class StoredNorm(NamedTuple):
+    layer: keras.Layer
+    mean: Array
+    variance: Array
+
+    def misfit(self, values: Array) -> float:
+        """How far these inputs are from the stored statistics, in the middle channel."""
+        values = values.reshape(-1, len(self.mean))
+        mean, variance = values.mean(axis=0, dtype=float), values.var(axis=0, dtype=float) + TINY
+        # After a short training, an unknown share of batch norm's start is left. The share that fits best counts.
+        is_moving = isinstance(self.layer, keras.layers.BatchNormalization)
+        most_left = min(self.variance.min(), 1 - LEAST_LEARNED) if is_moving else 0
+        left = most_left * (1 - np.geomspace(1e-3, 1, 100)[:, None])
+        their_mean, their_variance = self.mean / (1 - left), (self.variance - left) / (1 - left) + TINY
+        shift = (mean - their_mean) / np.sqrt(np.maximum(variance, their_variance))
+        stretch = np.log(variance / their_variance) / 2
+        return float(np.median(np.hypot(shift, stretch), axis=1).min())
 
 
 class Evidence:
@@ -50,6 +70,7 @@ class Evidence:
         count = int(np.clip(MACS // max(1, self.plan.macs), *IMAGES))
         self.sample = Split(split.collection, np.random.default_rng(0).permutation(split.rows)[:count])
         self._results: dict[Reading, list[Array]] = {}
+        self._misfits: dict[Reading, float] = {}
 
     @cached_property
     def pixels(self) -> Array:
@@ -67,44 +88,34 @@ class Evidence:
         """The first norm has stored the mean and the variance of what reached it in training."""
         if self.first_norm is None:
             return list(readings)
-        node, pixels = self.first_norm[0], self.pixels[:IMAGES_FOR_STATISTICS]
-
-        before_it = keras.Model(self.model.input, self.model.get_layer(node.name).input)
-        # The user's pictures may be darker or flatter than those that it was trained on.
-        ordinary = (pixels - pixels.mean()) / max(pixels.std(), 1e-3) * PHOTOGRAPH[1] + PHOTOGRAPH[0]
-        misfits = {
-            reading: min(self._misfit(_run(before_it, reading.of(each))[0]) for each in (pixels, ordinary))
-            for reading in readings
-        }
-        best = min(misfits.values())
+        best = min(map(self.misfit, readings))
         margin = CLOSE_CALL if best <= GOOD_FIT else OTHER_SCALE
-        return [reading for reading in readings if misfits[reading] <= best + margin]
+        return [reading for reading in readings if self.misfit(reading) <= best + margin]
+
+    def norm_knows_any(self, readings: Sequence[Reading]) -> bool:
+        return self.first_norm is not None and min(map(self.misfit, readings)) <= GOOD_FIT
+
+    def misfit(self, reading: Reading) -> float:
+        assert self.first_norm
+        if reading not in self._misfits:
+            norm, pixels = self.first_norm, self.pixels[:IMAGES_FOR_STATISTICS]
+            before_it = keras.Model(self.model.input, norm.layer.input)
+            # The user's pictures may be darker or flatter than those that it was trained on.
+            ordinary = (pixels - pixels.mean()) / max(pixels.std(), 1e-3) * PHOTOGRAPH[1] + PHOTOGRAPH[0]
+            trials = [pixels] if reading.is_measured else [pixels, ordinary]
+            self._misfits[reading] = min(norm.misfit(_run(before_it, reading.of(each))[0]) for each in trials)
+        return self._misfits[reading]
 
     @cached_property
-    def first_norm(self) -> tuple[Node, Array, Array] | None:
-        """With its mean and its variance, once it has learned any."""
+    def first_norm(self) -> StoredNorm | None:
+        """Of those that have learned anything."""
         for node in self.plan.layers:
             if isinstance(node.operation, BatchNorm | FixedNorm):
-                weights = self.model.get_layer(node.name).weights
-                stored = {weight.name.removeprefix("moving_"): weight.numpy() for weight in weights}
+                layer = self.model.get_layer(node.name)
+                stored = {weight.name.removeprefix("moving_"): weight.numpy().astype(float) for weight in layer.weights}
                 if stored["mean"].any():
-                    return node, stored["mean"], stored["variance"]
+                    return StoredNorm(layer, stored["mean"], stored["variance"])
         return None
-
-    def _misfit(self, values: Array) -> float:
-        assert self.first_norm
-        node, mean, variance = self.first_norm
-        values = values.reshape(-1, len(mean))
-        shares = LEARNED_SHARES[:, None] if isinstance(node.operation, BatchNorm) else np.ones((1, 1))
-        our_mean = shares * values.mean(axis=0, dtype=float)
-        our_variance = shares * values.var(axis=0, dtype=float) + 1 - shares + 1e-12
-        variance = variance + 1e-12
-        # As shares of what was learned, or all readings would seem to fit a norm that has learned little.
-        learned = np.maximum(variance - (1 - shares), 1e-12)
-        ours = np.maximum(our_variance - (1 - shares), 1e-12)
-        shift = np.abs(our_mean - mean) / np.sqrt(shares * np.maximum(learned, ours))
-        stretch = np.abs(np.log(ours / learned)) / 2
-        return float(np.min(np.median(np.hypot(shift, stretch), axis=1)))
 
     def by_own_answers(self, readings: Sequence[Reading]) -> list[Reading]:
         """Where the pictures have the model's own classes, in the order of their letters."""
@@ -139,7 +150,7 @@ class Evidence:
         for reading in readings:
             features = self._features_and_logits(reading)[0]
             features = features[:, :: -(-features.shape[1] // PROBE_FEATURES)].astype(float)
-            features = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean() + 1e-30)
+            features = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean() + TINY)
             probe = RidgeClassifierCV(np.geomspace(1, 1e4, 5))
             hits[reading] = cross_val_predict(probe, features, truth, groups=groups, cv=GroupKFold(5)) == truth
         return _not_worse(hits)

@@ -8,7 +8,7 @@ import numpy as np
 
 from builder.data.dataset import Split
 from builder.errors import InputError
-from builder.importing.pixels import CAFFE, RAW, SIGNED, UNIT, written_normalize
+from builder.importing.pixels import CAFFE, RAW, SIGNED, UNIT, Scaling, written_normalize
 from builder.importing.weights import can_turn_colours, whole
 from builder.spec import Config
 from builder.spec.pretrained import IMAGENET
@@ -16,6 +16,14 @@ from builder.spec.recipe import Normalize
 from builder.support.wording import setting
 from builder.training.pixel_evidence import Evidence, Reading
 
+USUAL = {
+    "0..1": UNIT,
+    "0..255": RAW,
+    "-1..1": SIGNED,
+    "0..255 less ImageNet's means, blue first": CAFFE,
+    "0..255 less ImageNet's means": CAFFE.model_copy(update={"bgr": False}),
+    "pixels standardised as for ImageNet": IMAGENET,
+}
 ALIKE = 0.2  # of their deviation: two readings whose pixels differ by less are one
 
 Check = Callable[[Sequence[Reading]], list[Reading]]
@@ -26,54 +34,49 @@ class PixelRanges:
         self.path, imported = path, whole(path)
         self.scaling = imported.scaling
         self.evidence = Evidence(imported, pictures, has_classes=config.task_kind.labels == "class")
-        self.readings = _usual_readings(self.evidence, self.scaling.normalize)
+        self.readings = _usual_readings(self.evidence, self.scaling)
         self.presumed = self.readings[0]
 
     def to_tune_with(self) -> tuple[Reading, str]:
         """The reading, and the reason for it."""
-        evidence = self.evidence
+        evidence, presumed, fitting = self.evidence, self.presumed, self.readings
         if not evidence.is_trained:
-            return self.presumed, "they show no sign of training"
-        fitting, reason = self._left_by(
-            evidence.by_statistics, evidence.by_own_answers, evidence.by_logits, evidence.by_features
-        )
-        # Without a norm, a small scale leaves no trace in the weights but how well they do, and that is a draw.
-        has_a_reason = not self.scaling.is_assumed or evidence.first_norm is None
-        if len(fitting) > 1 and has_a_reason and self.presumed in fitting:
-            return self._in_best_order(self.presumed, "nothing does clearly better on these pictures")
-        if len(fitting) > 1:
-            raise self._refusal(
-                "its weights fit several ways to scale pixels, and these pictures do not choose", fitting
-            )
-        return self._in_best_order(fitting[0], reason)
+            return presumed, "they show no sign of training"
+        reasons: dict[Check, str] = {self._by_statistics: "their first norm has seen such pixels"}
+        if self.scaling.is_assumed or evidence.first_norm is None:  # a sign that a norm lets stand is enough
+            reasons[evidence.by_own_answers] = "with those, the model gets most of these pictures right"
+            reasons[evidence.by_logits] = "with others, the model's outputs are flat or absurd"
+        for check, reason in reasons.items():
+            fitting = check(fitting)
+            if len(fitting) == 1:
+                return self._in_best_order(fitting[0], reason)
+        if presumed in fitting and not self.scaling.is_assumed:
+            return self._in_best_order(presumed, "the model is made for those, and nothing speaks against it")
+        useful = evidence.by_features(fitting)
+        if len(useful) == 1:
+            return self._in_best_order(useful[0], "with those, its features tell these classes apart best")
+        if presumed in useful and evidence.first_norm is None:
+            others = " or ".join(each.name for each in useful if each != presumed)
+            return self._in_best_order(presumed, f"no norm shows their range, and {others} does no better here")
+        raise self._refusal("fits several ways to scale pixels, and these pictures do not choose", fitting)
 
     def require_presumed(self) -> None:
         """For a model that is used as it is, or whose config has its scaling. No other reading is taken unasked."""
-        evidence, fitting = self.evidence, self.readings
+        evidence, presumed, fitting = self.evidence, self.presumed, self.readings
         if self.scaling.is_certain:
             return
         if evidence.is_trained:
-            fitting, _ = self._left_by(evidence.by_own_answers, evidence.by_statistics, evidence.by_logits)
+            fitting = self._by_statistics(evidence.by_own_answers(fitting))
         if self.scaling.is_assumed:
-            raise self._refusal("does not say how its pixels are scaled", fitting)
-        if self.presumed not in fitting:
-            raise self._refusal(
-                f"is made for {self.presumed.name}, but was trained on others", [*fitting, self.presumed]
-            )
+            raise self._refusal("does not say how its pixels are scaled", evidence.by_logits(fitting))
+        if presumed not in fitting:
+            raise self._refusal(f"is made for {presumed.name}, but its weights fit others", [*fitting, presumed])
 
-    def _left_by(self, *checks: Check) -> tuple[list[Reading], str]:
-        reasons = {
-            self.evidence.by_statistics: "their first norm has seen such pixels",
-            self.evidence.by_own_answers: "with those, the model gets most of these pictures right",
-            self.evidence.by_logits: "with others, the model's outputs are flat or absurd",
-            self.evidence.by_features: "with those, its features tell these classes apart best",
-        }
-        fitting = self.readings
-        for check in checks:
-            fitting = check(fitting)
-            if len(fitting) == 1:
-                return fitting, reasons[check]
-        return fitting, ""
+    def _by_statistics(self, readings: Sequence[Reading]) -> list[Reading]:
+        """What a model's layers or its name say yields only to a good fit, and not to the best of bad ones."""
+        if self.scaling.is_assumed or self.evidence.norm_knows_any(readings):
+            return self.evidence.by_statistics(readings)
+        return list(readings)
 
     def _in_best_order(self, reading: Reading, reason: str) -> tuple[Reading, str]:
         """OpenCV reads blue first. Only a model's own answers show that."""
@@ -87,32 +90,28 @@ class PixelRanges:
         return InputError(f"{self.path}: {problem}. Say which it takes:{choices}\n  or state its own mean and std")
 
 
-def _usual_readings(evidence: Evidence, presumed: Normalize) -> list[Reading]:
+def _usual_readings(evidence: Evidence, scaling: Scaling) -> list[Reading]:
     """The presumed one comes first."""
-    measured = evidence.sample.measure()
-    channels = len(measured.mean)
-    usual = {
-        "0..1": UNIT,
-        "0..255": RAW,
-        "-1..1": SIGNED,
-        "0..255 less ImageNet's means, blue first": CAFFE,
-        "0..255 less ImageNet's means": CAFFE.model_copy(update={"bgr": False}),
-        "pixels standardised as for ImageNet": IMAGENET,
-        "pixels standardised on these pictures": measured,
-        "0..1 less these pictures' means": Normalize(mean=measured.mean, std=UNIT.std),
-        "0..255 less these pictures' means": Normalize(mean=measured.mean, std=RAW.std),
-    }
+    channels = evidence.plan.input.output[-1]
     readings = [
         Reading(name, normalize.for_channels(channels))
-        for name, normalize in usual.items()
+        for name, normalize in USUAL.items()
         if len(normalize.mean) in (1, channels)
     ]
-    distinct: list[Reading] = []
-    for reading in sorted(readings, key=lambda reading: reading.normalize != presumed):
-        is_possible = reading.normalize == presumed or not reading.normalize.bgr or can_turn_colours(evidence.plan)
-        if is_possible and not any(_are_alike(reading, other, evidence) for other in distinct):
-            distinct.append(reading)
-    return distinct
+    readings.sort(key=lambda reading: reading.normalize != scaling.normalize)
+    readings[1:] = [each for each in readings[1:] if not each.normalize.bgr or can_turn_colours(evidence.plan)]
+    if evidence.first_norm and scaling.is_assumed and not evidence.norm_knows_any(readings):
+        measured = evidence.sample.measure()
+        for name, std in (
+            ("pixels standardised", measured.std),
+            ("0..1 centred", UNIT.std),
+            ("0..255 centred", RAW.std),
+        ):
+            normalize = Normalize(mean=measured.mean, std=std).for_channels(channels)
+            reading = Reading(f"{name} on these pictures", normalize, is_measured=True)
+            if not any(_are_alike(reading, other, evidence) for other in readings):
+                readings.append(reading)
+    return readings
 
 
 def _are_alike(first: Reading, second: Reading, evidence: Evidence) -> bool:
