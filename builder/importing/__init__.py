@@ -1,6 +1,6 @@
 """Turns a Keras model, or a file of one, into a config. Keras is imported only once there is one to read.
 
-files ─▶ walking (layers, operations) ─▶ pixels ─▶ fusing ─▶ nesting ─▶ heads ─▶ entries ─▶ folding ─▶ writing
+saved ─▶ files ─▶ walking (layers, operations) ─▶ pixels ─▶ fusing ─▶ nesting ─▶ heads ─▶ entries ─▶ folding ─▶ writing
 """
 
 import shlex

@@ -16,7 +16,15 @@ from builder.errors import InputError
 from builder.importing.layers import LAYERS, TRAINING_ONLY
 from builder.importing.legacy import CLASSES, as_in_an_h5_file, modernise
 from builder.importing.operations import OPERATIONS
-from builder.importing.saved import Description, beside, cause_of, read_description, reading
+from builder.importing.saved import (
+    TEXT_SUFFIXES,
+    WEIGHTS_SUFFIXES,
+    Description,
+    beside,
+    cause_of,
+    read_description,
+    reading,
+)
 from builder.importing.stored_weights import has_weights, load_weights
 from builder.importing.walking import UNKNOWN, has_graph
 from builder.spec.config import LONGEST_NAME
@@ -94,7 +102,7 @@ def _loaded_by_keras(path: Path) -> keras.Model:
 def _with_weights_beside(source: Source, description: Description) -> Source:
     """The layers are of use without weights, so it is no error yet if none can be chosen."""
     path = description.path
-    for files in beside(path, (".h5", ".hdf5")):
+    for files in beside(path, WEIGHTS_SUFFIXES):
         fitting = [file for file in files if _takes_weights(source.model, file)]
         if len(fitting) > 1:
             names = some([file.name for file in fitting])
@@ -108,7 +116,7 @@ def _with_description_beside(path: Path) -> Source:
     if not has_weights(path):
         raise InputError(f"{path}: is an HDF5 file, but it holds no Keras model")
     refusals = []
-    for files in beside(path, (".json",)):
+    for files in beside(path, TEXT_SUFFIXES):
         fitting = {}
         for file in files:
             try:

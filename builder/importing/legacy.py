@@ -32,7 +32,7 @@ ARITHMETIC = {
 
 def as_in_an_h5_file(values: dict[str, Any]) -> Any:
     """For each object in the JSON of Keras 2, whose later versions name modules that are gone."""
-    if values.get("class_name") == "__tuple__":
+    if values.get("class_name") in ("__tuple__", "TensorShape") and "items" in values:
         return values["items"]
     values.pop("dtype", None)  # all is float32 here, and Keras 3 refuses its older spellings
     if str(values.get("module")).partition(".")[0] == "keras":

@@ -15,6 +15,7 @@ from builder.importing import is_model_text
 from builder.support.weight_files import require_self_contained
 
 LONGEST_CAUSE = 300
+WEIGHTS_SUFFIXES, TEXT_SUFFIXES = (".h5", ".hdf5"), (".json",)  # of the two halves of a model
 
 
 class Description(NamedTuple):
@@ -104,7 +105,7 @@ def as_text(attribute: str | bytes) -> str:
 def beside(path: Path, suffixes: tuple[str, ...]) -> tuple[list[Path], list[Path]]:
     """Files that could be the other half of a model: first those of the same name, and then the rest."""
     files = [file for file in sorted(path.parent.iterdir()) if file.suffix.lower() in suffixes and file.is_file()]
-    files = [file for file in files if file.suffix.lower() != ".json" or is_model_text(file)]
+    files = [file for file in files if suffixes != TEXT_SUFFIXES or is_model_text(file)]
     namesakes = [file for file in files if _bare_name(file) == _bare_name(path)]
     return namesakes, [file for file in files if file not in namesakes]
 

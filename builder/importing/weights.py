@@ -10,6 +10,7 @@ from builder.errors import InputError
 from builder.importing import require_file
 from builder.importing.conversion import Imported, convert
 from builder.importing.files import Source, read_source
+from builder.importing.saved import TEXT_SUFFIXES, WEIGHTS_SUFFIXES
 from builder.importing.steps import Weights
 from builder.plan import Node, Plan
 from builder.plan.bodies import body_difference
@@ -84,9 +85,9 @@ def without_head(path: Path) -> Imported:
 
 def _with_weights(path: Path, with_head: bool) -> Imported:
     require_file(path)
-    # The other half of a model may be any file beside it.
-    stamps = [(file, file.stat().st_mtime_ns) for file in (path, *path.parent.glob("*.[hjHJ]*")) if file.is_file()]
-    imported = _imported(_source(path, tuple(stamps)), with_head)
+    halves = [file for file in path.parent.glob("*") if file.suffix.lower() in (*WEIGHTS_SUFFIXES, *TEXT_SUFFIXES)]
+    stamps = tuple((file, file.stat().st_mtime_ns) for file in (path, *halves) if file.is_file())
+    imported = _imported(_source(path, stamps), with_head)
     if imported.source.why_no_weights:
         raise InputError(imported.source.why_no_weights)
     return imported

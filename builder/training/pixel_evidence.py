@@ -1,6 +1,6 @@
 """What a trained model and some pictures show of the pixels that its weights were trained on.
 
-Each function gets readings, which are ways to scale the pixels, and returns those that its evidence leaves standing.
+A reading is a way to scale the pixels. Each `by_` method returns the readings that its evidence leaves standing.
 """
 
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class StoredNorm(NamedTuple):
     variance: Array
 
     def misfit(self, values: Array) -> float:
-        """How far these inputs are from the stored statistics, in the middle channel."""
+        """How far these inputs are from the stored statistics."""
         values = values.reshape(-1, len(self.mean))
         mean, variance = values.mean(axis=0, dtype=float), values.var(axis=0, dtype=float) + TINY
         # After a short training, an unknown share of batch norm's start is left. The share that fits best counts.
@@ -59,7 +59,8 @@ class StoredNorm(NamedTuple):
         their_mean, their_variance = self.mean / (1 - left), (self.variance - left) / (1 - left) + TINY
         shift = (mean - their_mean) / np.sqrt(np.maximum(variance, their_variance))
         stretch = np.log(variance / their_variance) / 2
-        return float(np.median(np.hypot(shift, stretch), axis=1).min())
+        # Channels that vary most follow brightness, and the others sharpness, which says nothing of the scale.
+        return float(np.average(np.hypot(shift, stretch), axis=1, weights=np.sqrt(variance)).min())
 
 
 class Evidence:
@@ -102,7 +103,8 @@ class Evidence:
             before_it = keras.Model(self.model.input, norm.layer.input)
             # The user's pictures may be darker or flatter than those that it was trained on.
             ordinary = (pixels - pixels.mean()) / max(pixels.std(), 1e-3) * PHOTOGRAPH[1] + PHOTOGRAPH[0]
-            trials = [pixels] if reading.is_measured else [pixels, ordinary]
+            stretched = (pixels - pixels.min()) / max(np.ptp(pixels), 1e-3)
+            trials = [pixels] if reading.is_measured else [pixels, ordinary, stretched]
             self._misfits[reading] = min(norm.misfit(_run(before_it, reading.of(each))[0]) for each in trials)
         return self._misfits[reading]
 
@@ -117,7 +119,7 @@ class Evidence:
                     return StoredNorm(layer, stored["mean"], stored["variance"])
         return None
 
-    def by_own_answers(self, readings: Sequence[Reading]) -> list[Reading]:
+    def by_own_answers(self, readings: Sequence[Reading], tolerance: float = 0) -> list[Reading]:
         """Where the pictures have the model's own classes, in the order of their letters."""
         classes, head = self.sample.collection.classes, self.plan.config.head
         if not (self.has_classes and head and self.plan.config.task_kind.labels == "class"):
@@ -128,7 +130,7 @@ class Evidence:
         hits = {reading: _chosen(self._logits(reading)) == truth for reading in readings}
         chance = np.bincount(truth).max() / len(truth)
         is_its_question = max(each.mean() for each in hits.values()) >= chance + LEAST_LEAD_OVER_CHANCE
-        return _not_worse(hits) if is_its_question else list(readings)
+        return _not_worse(hits, tolerance) if is_its_question else list(readings)
 
     def by_logits(self, readings: Sequence[Reading]) -> list[Reading]:
         """Pixels that are 255 times too small give every picture one answer, and too large ones absurd certainty."""
@@ -186,9 +188,11 @@ def _chosen(logits: Array) -> Array:
     return np.asarray(logits.argmax(axis=1) if logits.shape[1] > 1 else logits[:, 0] > 0)
 
 
-def _not_worse(hits: dict[Reading, Array]) -> list[Reading]:
-    """By a sign test against the best, on the pictures that only one of the two gets right."""
+def _not_worse(hits: dict[Reading, Array], tolerance: float = 0) -> list[Reading]:
+    """Than the best, by a sign test, or by no more than the `tolerance`, which is a share of the pictures."""
     best = max(hits.values(), key=np.sum)
     return [
-        reading for reading, own in hits.items() if best.sum() - own.sum() <= SIGNIFICANT * np.sqrt(np.sum(best != own))
+        reading
+        for reading, own in hits.items()
+        if best.sum() - own.sum() <= max(SIGNIFICANT * np.sqrt(np.sum(best != own)), tolerance * len(best))
     ]

@@ -25,6 +25,7 @@ USUAL = {
     "pixels standardised as for ImageNet": IMAGENET,
 }
 ALIKE = 0.2  # of their deviation: two readings whose pixels differ by less are one
+GAIN_BY_LUCK = 0.15  # of the accuracy, which a wrong reading may gain by making up for darker or lighter pictures
 
 Check = Callable[[Sequence[Reading]], list[Reading]]
 
@@ -44,7 +45,7 @@ class PixelRanges:
             return presumed, "they show no sign of training"
         reasons: dict[Check, str] = {self._by_statistics: "their first norm has seen such pixels"}
         if self.scaling.is_assumed or evidence.first_norm is None:  # a sign that a norm lets stand is enough
-            reasons[evidence.by_own_answers] = "with those, the model gets most of these pictures right"
+            reasons[self._by_answers] = "with those, the model gets most of these pictures right"
             reasons[evidence.by_logits] = "with others, the model's outputs are flat or absurd"
         for check, reason in reasons.items():
             fitting = check(fitting)
@@ -66,7 +67,8 @@ class PixelRanges:
         if self.scaling.is_certain:
             return
         if evidence.is_trained:
-            fitting = self._by_statistics(evidence.by_own_answers(fitting))
+            tolerance = 0 if self.scaling.is_assumed else GAIN_BY_LUCK
+            fitting = self._by_statistics(self._by_answers(fitting, tolerance))
         if self.scaling.is_assumed:
             raise self._refusal("does not say how its pixels are scaled", evidence.by_logits(fitting))
         if presumed not in fitting:
@@ -78,12 +80,15 @@ class PixelRanges:
             return self.evidence.by_statistics(readings)
         return list(readings)
 
+    def _by_answers(self, readings: Sequence[Reading], tolerance: float = 0) -> list[Reading]:
+        """OpenCV reads blue first, which only a model's own answers show. That order must do clearly better."""
+        turned = [_turned(each) for each in readings if can_turn_colours(self.evidence.plan)]
+        standing = self.evidence.by_own_answers(list(dict.fromkeys([*readings, *turned])), tolerance)
+        return [each for each in standing if each in readings or _turned(each) not in standing]
+
     def _in_best_order(self, reading: Reading, reason: str) -> tuple[Reading, str]:
-        """OpenCV reads blue first. Only a model's own answers show that."""
-        other = _turned(reading)
-        if can_turn_colours(self.evidence.plan) and self.evidence.by_own_answers([reading, other]) == [other]:
-            return other, f"{reason}, and its answers are better in this order of the colours"
-        return reading, reason
+        (best,) = self._by_answers([reading])
+        return best, reason if best == reading else f"{reason}, and its answers are better in this order of the colours"
 
     def _refusal(self, problem: str, readings: Sequence[Reading]) -> InputError:
         choices = "".join(f"\n  for {each.name} add {_setting(each.normalize)}," for each in readings)
@@ -123,7 +128,7 @@ def _are_alike(first: Reading, second: Reading, evidence: Evidence) -> bool:
 def _turned(reading: Reading) -> Reading:
     is_bgr = not reading.normalize.bgr
     name = f"{reading.name}, blue first" if is_bgr else reading.name.removesuffix(", blue first")
-    return Reading(name, reading.normalize.model_copy(update={"bgr": is_bgr}))
+    return reading._replace(name=name, normalize=reading.normalize.model_copy(update={"bgr": is_bgr}))
 
 
 def _setting(normalize: Normalize) -> str:
