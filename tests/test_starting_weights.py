@@ -57,9 +57,7 @@ def write_folder():
         Image.fromarray(PICTURES[number]).save(f"data/{LABELS[number]}/{number}.png")
 
 
-@pytest.mark.parametrize(
-    ("name", "norm"), [*((name, True) for name in SCALINGS), ("0..1", False), ("caffe", False), ("opencv", False)]
-)
+@pytest.mark.parametrize(("name", "norm"), [*((name, True) for name in SCALINGS), ("0..1", False), ("opencv", False)])
 def test_the_scaling_of_the_training_is_found(name, norm):
     trained(SCALINGS[name](PICTURES), norm=norm)
     np.testing.assert_allclose(chosen()(PICTURES), SCALINGS[name](PICTURES), atol=1e-3)
@@ -96,12 +94,12 @@ def test_the_choice_is_stored_and_the_run_takes_red_first():
     np.testing.assert_allclose(actual, theirs.get_layer("conv")(SCALINGS["caffe"](PICTURES[:9])), atol=1e-3)
 
 
-def test_two_scalings_that_fit_are_both_named_and_the_users_word_stays():
-    trained(SCALINGS["0..255"](PICTURES), norm=False)
+@pytest.mark.parametrize("name", ["0..255", "caffe"])
+def test_scalings_that_all_fit_are_named_and_the_users_word_stays(name):
+    trained(SCALINGS[name](PICTURES), norm=False)
     others = LABELS[480:] % 2
-    with pytest.raises(builder.InputError, match=r"(?s)for 0\.\.255 add .*data\.normalize.*for 0\.\.255 less") as error:
+    with pytest.raises(builder.InputError, match=r"(?s)for 0\.\.255 add .*data\.normalize.*blue first add .*bgr: true"):
         chosen(labels=others)
-    assert "for 0..1 " not in str(error.value)
     np.testing.assert_allclose(chosen(labels=others, **{"data.normalize": "none"})(PICTURES), PICTURES / 255)
 
 

@@ -73,7 +73,7 @@ def _tree(file: h5py.File) -> Tree:
 
 def _load_by_class(model: keras.Model, tree: Tree) -> None:
     """A layer is stored under its class and a number. The numbers rise, but not by one in every version."""
-    stored = next((tree[name] for name in LAYER_LISTS if name in tree), {})
+    stored: Tree = next((tree[name] for name in LAYER_LISTS if name in tree), {})
     groups = defaultdict(list)
     for name in sorted(stored, key=lambda name: (len(name), name)):
         groups[re.sub(r"_\d+$", "", name)].append(stored[name])

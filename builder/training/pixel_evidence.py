@@ -26,10 +26,12 @@ PHOTOGRAPH = 0.45, 0.25  # the mean and the deviation of an ordinary one's pixel
 # A misfit is in deviations for a mean, and a logarithm for a deviation: 0.7 is a factor of two.
 GOOD_FIT, CLOSE_CALL, OTHER_SCALE = 0.5, 0.2, 1.5
 LEAST_LEARNED = 0.05  # the share of batch norm's statistics that has replaced their start, which is 0 and 1
-LOGIT_SPREAD = 0.15, 60  # between pictures, of a trained classifier
+LOGIT_SPREAD = 3  # between pictures, of a usual trained classifier
+SPREAD_MARGIN = 12  # a reading stands unless its spread is this many times further from that than another's
 LEAST_LEAD_OVER_CHANCE = 0.25  # with less, the model's classes are taken to be others than the pictures'
 SIGNIFICANT = 2.5  # standard errors
 PROBE_FEATURES = 2_048
+PROBE_TOLERANCE = 0.05  # of the accuracy. A scaling may be this much more useful, and still not be the training's
 TINY = 1e-20
 
 
@@ -39,7 +41,7 @@ class Reading(NamedTuple):
     is_measured: bool = False  # on the user's pictures
 
     def of(self, pixels: Array) -> Array:
-        scaled = (pixels - np.float32(self.normalize.mean)) / np.float32(self.normalize.std)
+        scaled = (pixels - np.array(self.normalize.mean, np.float32)) / np.array(self.normalize.std, np.float32)
         return np.asarray(scaled[..., ::-1] if self.normalize.bgr else scaled)
 
 
@@ -79,6 +81,12 @@ class Evidence:
         images, size = self.sample.images().astype(np.float32) / 255, self.plan.input.output[:2]
         return images if images.shape[1:3] == size else keras.ops.convert_to_numpy(keras.ops.image.resize(images, size))
 
+    @cached_property
+    def _stretched(self) -> Array:
+        """A few of the pictures, from black to white however dim they are."""
+        pixels = self.pixels[:IMAGES_FOR_STATISTICS]
+        return np.asarray((pixels - pixels.min()) / max(np.ptp(pixels), 1e-3))
+
     @property
     def is_trained(self) -> bool:
         """Biases start at zero. A model without any is taken to be trained."""
@@ -103,8 +111,7 @@ class Evidence:
             before_it = keras.Model(self.model.input, norm.layer.input)
             # The user's pictures may be darker or flatter than those that it was trained on.
             ordinary = (pixels - pixels.mean()) / max(pixels.std(), 1e-3) * PHOTOGRAPH[1] + PHOTOGRAPH[0]
-            stretched = (pixels - pixels.min()) / max(np.ptp(pixels), 1e-3)
-            trials = [pixels] if reading.is_measured else [pixels, ordinary, stretched]
+            trials = [pixels] if reading.is_measured else [pixels, ordinary, self._stretched]
             self._misfits[reading] = min(norm.misfit(_run(before_it, reading.of(each))[0]) for each in trials)
         return self._misfits[reading]
 
@@ -136,9 +143,11 @@ class Evidence:
         """Pixels that are 255 times too small give every picture one answer, and too large ones absurd certainty."""
         if not (self.plan.config.head and self.plan.config.task_kind.labels != "numbers"):
             return list(readings)
-        least, most = LOGIT_SPREAD
-        spreads = {reading: np.sqrt(self._logits(reading).var(axis=0).mean()) for reading in readings}
-        return [reading for reading in readings if least <= spreads[reading] <= most] or list(readings)
+        misfits = {}
+        for reading in readings:
+            logits = _run(self._both, reading.of(self._stretched))[1]
+            misfits[reading] = abs(np.log(np.sqrt(logits.var(axis=0, dtype=float).mean() + TINY) / LOGIT_SPREAD))
+        return [reading for reading in readings if misfits[reading] <= min(misfits.values()) + np.log(SPREAD_MARGIN)]
 
     def by_features(self, readings: Sequence[Reading]) -> list[Reading]:
         """How well a linear layer learns the pictures' classes from the model's features, judged out of fold."""
@@ -155,7 +164,7 @@ class Evidence:
             features = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean() + TINY)
             probe = RidgeClassifierCV(np.geomspace(1, 1e4, 5))
             hits[reading] = cross_val_predict(probe, features, truth, groups=groups, cv=GroupKFold(5)) == truth
-        return _not_worse(hits)
+        return _not_worse(hits, PROBE_TOLERANCE)
 
     def _logits(self, reading: Reading) -> Array:
         return self._features_and_logits(reading)[1]
@@ -188,8 +197,8 @@ def _chosen(logits: Array) -> Array:
     return np.asarray(logits.argmax(axis=1) if logits.shape[1] > 1 else logits[:, 0] > 0)
 
 
-def _not_worse(hits: dict[Reading, Array], tolerance: float = 0) -> list[Reading]:
-    """Than the best, by a sign test, or by no more than the `tolerance`, which is a share of the pictures."""
+def _not_worse(hits: dict[Reading, Array], tolerance: float) -> list[Reading]:
+    """A reading is worse than the best if a sign test says so, and it loses more accuracy than the `tolerance`."""
     best = max(hits.values(), key=np.sum)
     return [
         reading

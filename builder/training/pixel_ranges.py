@@ -56,9 +56,11 @@ class PixelRanges:
         useful = evidence.by_features(fitting)
         if len(useful) == 1:
             return self._in_best_order(useful[0], "with those, its features tell these classes apart best")
-        if presumed in useful and evidence.first_norm is None:
-            others = " or ".join(each.name for each in useful if each != presumed)
-            return self._in_best_order(presumed, f"no norm shows their range, and {others} does no better here")
+        usual = [each for each in useful if each in (presumed, _turned(presumed))]
+        has_one_scale = all(min(each.normalize.std) > max(RAW.std) for each in fitting)
+        if usual and has_one_scale and evidence.first_norm is None:
+            others = " or ".join(each.name for each in useful if each != usual[0])
+            return self._in_best_order(usual[0], f"no norm shows their range, and {others} does no better here")
         raise self._refusal("fits several ways to scale pixels, and these pictures do not choose", fitting)
 
     def require_presumed(self) -> None:
