@@ -150,3 +150,9 @@ def test_one_channel_gives_what_three_equal_ones_give(name, tolerance):
         grey = np.tile(picture(224, 224)[..., :1], (2, 1, 1, channels)).astype("float32")
         logits.append(np.array(keras.Model(model.input, model.get_layer("output").input)(grey)))
     assert np.abs(logits[0] - logits[1]).mean() < tolerance * logits[0].std()
+
+
+def test_imagenet_weights_are_tuned_on_one_channel(cli):
+    weights_file("resnet18")
+    settings = ["--set", "input=[32, 32, 1]", "--set", "train={freeze_body: true, fit_head: true}"]
+    assert cli("train", "resnet18-pretrained", "--data", "digits", "--json", *settings).json["test"]["accuracy"] > 0.85

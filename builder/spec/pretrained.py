@@ -5,7 +5,7 @@ from typing import NamedTuple
 from builder.spec.recipe import Normalize
 
 IMAGENET = Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
-IMAGENET_GREY = Normalize(mean=(0.449,), std=(0.226,))  # the means of those
+IMAGENET_GREY = IMAGENET.for_channels(1)
 
 
 class Pin(NamedTuple):

@@ -64,7 +64,11 @@ class Normalize(Section):
     bgr: bool = Field(False, description="A Keras file's weights take blue first. They are turned to take red first.")
 
     def for_channels(self, channels: int) -> "Normalize":
-        mean, std = self.mean * (channels // len(self.mean)), self.std * (channels // len(self.std))
+        """Grey pictures take the average of the colours' values."""
+        mean, std = (
+            (round(sum(values) / 3, 12),) if (len(values), channels) == (3, 1) else values * (channels // len(values))
+            for values in (self.mean, self.std)
+        )
         return Normalize(mean=mean, std=std, bgr=self.bgr)
 
     @model_serializer(mode="wrap")

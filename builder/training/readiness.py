@@ -16,6 +16,7 @@ from builder.spec import Config, ConfigError
 from builder.spec.layers import Activation
 from builder.spec.loading import Written
 from builder.spec.places import Origin
+from builder.spec.pretrained import IMAGENET
 from builder.spec.recipe import Decision
 from builder.support import limits
 from builder.support.files import bytes_text, require_space
@@ -52,7 +53,8 @@ def require_trainable(plan: Plan) -> None:
         message = f"fits one dense layer; {change}, or set this to false"
         problems.append(config.origin.problem("train.fit_head", message))
     stated, channels = config.data.normalize, config.input[2]
-    if stated and not {len(stated.mean), len(stated.std)} <= {1, channels}:
+    is_grey_for_imagenet = (stated, channels) == (IMAGENET, 1)  # as the zoo's ImageNet models state it
+    if stated and not is_grey_for_imagenet and not {len(stated.mean), len(stated.std)} <= {1, channels}:
         message = f"mean and std each take one number, or one for each of the {channels} channels"
         problems.append(config.origin.problem("data.normalize", message))
     if stated and stated.bgr and not config.train.start_from:
