@@ -100,7 +100,8 @@ def _counts_its_own_graph(layer: Any) -> bool:
     inner = layer["config"].get("layers")
     if not inner:
         return False
-    return not _is_sequential(layer) or "batch_input_shape" in inner[0]["config"]
+    is_called_once = len(layer.get("inbound_nodes", ())) == 1  # so 0 is right, however its version counted
+    return is_called_once or not _is_sequential(layer) or "batch_input_shape" in inner[0]["config"]
 
 
 def _mend_links(links: Any, graphs: set[str]) -> None:

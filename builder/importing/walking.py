@@ -35,7 +35,8 @@ class Walk:
 
     def results(self, call: Call, node: Any) -> list[Step]:
         layer, kind = call.layer, type(call.layer).__name__
-        if node.arguments.kwargs.get("training"):
+        # Keras 3.13 notes training=True for each call of a layer that prepares pictures.
+        if node.arguments.kwargs.get("training") and not kind.startswith(("Random", "Resizing", "CenterCrop")):
             raise InexpressibleError("is called with training=True, so it never behaves as in prediction")
         if has_graph(layer):
             return self.through(layer, call.inputs)
