@@ -37,8 +37,8 @@ def letters(alphabet, each, grounds=None):
 
 def settled(data, *settings):
     config = zoo.plan(write(AUTO), settings).config
-    config, findings = with_settled_augmentation(config, dataset_for(config, data))
-    return config.data.augment, " ".join(finding.message for finding in findings)
+    config, dataset = with_settled_augmentation(config, dataset_for(config, data))
+    return config.data.augment, " ".join(each.message for each in dataset.findings if each.kind == "augmentation")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Settles the augmentations that a config leaves on `auto`, by trying whether they keep this data's labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,11 +33,11 @@ def with_known_augmentation(config: Config) -> Config:
     return config.with_augment(**{key: KNOWN_CHOICES[key] for key in _open_keys(config)})
 
 
-def with_settled_augmentation(config: Config, dataset: Dataset) -> tuple[Config, list[Finding]]:
-    """The config without `auto`, and a finding for each choice that was made from the data."""
+def with_settled_augmentation(config: Config, dataset: Dataset) -> tuple[Config, Dataset]:
+    """The config without `auto`, and the data with a finding for each choice that was made from it."""
     keys = _open_keys(config)
     if not keys or dataset.source in KNOWN_SOURCES or config.task_kind.labels == "numbers":
-        return with_known_augmentation(config), []
+        return with_known_augmentation(config), dataset
     sample, decoder = dataset.known.sample(MOST_IMAGES), Decoder.of(config)
     identity = f"harms of {keys} to {sample.fingerprint} {digest(sample.groups.tobytes())} {decoder}"
     harms = remembered(identity, lambda: np.array(_harms(sample, keys))).tolist()
@@ -50,7 +51,8 @@ def with_settled_augmentation(config: Config, dataset: Dataset) -> tuple[Config,
             harmless.append(action)
     if harmless:
         messages.append(f"Training will {' and '.join(harmless)}, as that cost a quick model no class")
-    return config, [Finding(kind="augmentation", message=message) for message in messages]
+    findings = tuple(Finding(kind="augmentation", message=message) for message in messages)
+    return config, replace(dataset, findings=dataset.findings + findings)
 
 
 def _open_keys(config: Config) -> list[str]:

@@ -8,10 +8,12 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    SerializerFunctionWrapHandler,
     Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    model_serializer,
     model_validator,
 )
 
@@ -67,9 +69,19 @@ class Normalize(Section):
 
     mean: Annotated[tuple[float, ...], OneOrMany]
     std: Annotated[tuple[Positive, ...], OneOrMany]
+    bgr: bool = Field(False, description="A Keras file's weights take blue first. They are turned to take red first.")
 
     def for_channels(self, channels: int) -> "Normalize":
-        return Normalize(mean=self.mean * (channels // len(self.mean)), std=self.std * (channels // len(self.std)))
+        """Grey pictures take the average of the colours' values."""
+        mean, std = (
+            (round(sum(values) / 3, 12),) if (len(values), channels) == (3, 1) else values * (channels // len(values))
+            for values in (self.mean, self.std)
+        )
+        return Normalize(mean=mean, std=std, bgr=self.bgr)
+
+    @model_serializer(mode="wrap")
+    def _without_the_usual_order(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if key != "bgr" or value}
 
 
 class Augment(Section):
