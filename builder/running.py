@@ -12,7 +12,7 @@ import keras
 
 from builder.assessment import assess, compare_with_parent
 from builder.data import Dataset
-from builder.data.lighting import Lighting
+from builder.data.lighting import lighting_of
 from builder.errors import BuilderError, InputError, Interrupted
 from builder.model.stored import save_model
 from builder.plan import Plan, make_plan
@@ -57,7 +57,7 @@ def train(job: Job, out: Path, progress: Progress, on_epoch: OnEpoch | None, tes
             fingerprint=dataset.fingerprint,
             classes=dataset.classes,
             normalize=normalize,
-            lighting=Lighting.of(dataset.train, plan.config.data.augment.most_brightness),
+            lighting=lighting_of(dataset.train, plan.config.data.augment.most_brightness),
             splits=split_facts(dataset),
             swapped=dataset.swapped_fingerprints,
             label_names=dataset.train.collection.label_names,

@@ -135,8 +135,7 @@ def data(plan: Plan, progress: Progress = SILENT) -> Figure:
     changed = augmented(batch.images(), draws, augment, normalization(config, dataset).mean, config.input[:2])
     if augment.mixes:
         changed, _ = mixed(changed, draws, augment)
-    used = augment.model_dump(exclude={"flip_targets", "aliasing"}, exclude_defaults=True)
-    title = ", ".join(f"{key} {value}" for key, value in used.items()) or "this config has none"
+    title = augment.in_words or "this config has none"
     labels = [task_named(config.task).target_text(target, dataset.classes) for target in batch.targets]
     return pictures.batch_figure(batch.images(), ops.convert_to_numpy(changed), labels, f"With augmentation: {title}")
 

@@ -35,7 +35,7 @@ def test_the_program_of_the_design():
     assert Path(run.export("onnx")).is_file()
     comparison = builder.compare("resnet20", builder.open(run.folder))
     assert [entry.name for entry in comparison.entries] == ["resnet20", "small"]
-    assert [finding.kind for finding in run.findings] == ["few_images"]
+    assert [finding.kind for finding in run.findings] == ["few_images", "augmentation"]  # digits have no mirror
 
 
 @pytest.mark.quick

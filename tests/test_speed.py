@@ -139,16 +139,16 @@ def test_bad_input_is_refused_before_keras_is_imported(arguments, message):
     assert (result.status, message in result.err) == (2, True), result.err
 
 
-def test_after_a_first_use_a_run_is_used_without_keras(cli):
+def test_after_a_first_use_a_run_is_used_without_keras():
     run = builder.train(plan_of(TINY, "decision.familiar=0.9"), progress=False)
     test = load_dataset(run.config).test
     Image.fromarray(test.images(slice(1))[0, ..., 0]).save("digit.png")
     commands = [("predict", "digit.png"), ("evaluate",), ("similar", "digit.png"), ("audit",)]
     for command, *arguments in commands:
-        first = cli(command, run.folder, *arguments, "--json").json
+        first = python("-m", "builder", command, run.folder, *arguments, "--json").json
         assert python("-c", WITHOUT, "keras,tensorflow", command, run.folder, *arguments, "--json").json == first
     stock = keras_predictor(run).answer(test.images())
-    np.testing.assert_allclose(run.features(test.images()), stock["features"], atol=1e-4)
+    assert python("-m", "builder", "evaluate", run.folder, "--json").json["confusion"] == run.record.test.confusion
     predictions = run.predict(test.images())
     np.testing.assert_allclose([each.probability for each in predictions], stock["outputs"].max(axis=1), atol=1e-5)
     is_unfamiliar = stock["distance"][:, 0] > run.rule.most_distance

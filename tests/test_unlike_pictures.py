@@ -78,7 +78,7 @@ def test_mirror_images_are_learned_and_the_run_keeps_the_choice():
     assert run.record.test.value("accuracy") >= 0.95
     stored = builder.open(run.folder)
     assert stored.config.data.augment.flip == "none"
-    assert [finding.kind for finding in stored.findings].count("augmentation") == 2
+    assert [finding.kind for finding in stored.findings].count("augmentation") == 1
 
 
 def digit_files(change):

@@ -34,25 +34,21 @@ def with_known_augmentation(config: Config) -> Config:
 
 
 def with_settled_augmentation(config: Config, dataset: Dataset) -> tuple[Config, Dataset]:
-    """The config without `auto`, and the data with a finding for each choice that was made from it."""
+    """The config without `auto`, and the data with a finding for each augmentation that would harm it."""
     keys = _open_keys(config)
     if not keys or dataset.source in KNOWN_SOURCES or config.task_kind.labels == "numbers":
         return with_known_augmentation(config), dataset
     sample, decoder = dataset.known.sample(MOST_IMAGES), Decoder.of(config)
     identity = f"harms of {keys} to {sample.fingerprint} {digest(sample.groups.tobytes())} {decoder}"
     harms = remembered(identity, lambda: np.array(_harms(sample, keys))).tolist()
-    messages, harmless = [], []
+    findings = list(dataset.findings)
     for key, harm in zip(keys, harms, strict=True):
         action, on, off = CHOICES[key]
         config = config.with_augment(**{key: off if harm else on})
         if harm:
-            messages.append(f"Training will not {action}: {harm}. To do it anyway, set data.augment.{key}={on}")
-        else:
-            harmless.append(action)
-    if harmless:
-        messages.append(f"Training will {' and '.join(harmless)}, as that cost a quick model no class")
-    findings = tuple(Finding(kind="augmentation", message=message) for message in messages)
-    return config, replace(dataset, findings=dataset.findings + findings)
+            message = f"Training will not {action}: {harm}. To do it anyway, set data.augment.{key}={on}"
+            findings.append(Finding(kind="augmentation", message=message))
+    return config, replace(dataset, findings=tuple(findings))
 
 
 def _open_keys(config: Config) -> list[str]:

@@ -1,10 +1,9 @@
 """How light, contrasty and colourful the training pictures were, to tell when a new one is far from them all."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 
 from builder.data.dataset import Array, Images, Split
+from builder.spec.recipe import Lighting
 
 MOST_IMAGES = 5_000
 MOST_SIDE = 16  # pixels that are looked at, each way
@@ -13,30 +12,27 @@ MARGIN = 0.1  # of the way from black to white
 WORDS = (("darker", "lighter"), ("flatter", "harsher"), ("greyer", "more colourful"))
 
 
-class Lighting(NamedTuple):
-    """The lowest and the highest brightness, contrast and colour of a picture, each in 0..1."""
+def lighting_of(train: Split, brightness: float) -> Lighting:
+    """Training varies the light by up to `brightness`, which scales all three measures."""
+    measures = np.concatenate([_measures(images) for images in train.sample(MOST_IMAGES).batches(64)])
+    lowest, highest = np.quantile(measures, [OUTLIERS, 1 - OUTLIERS], axis=0).astype(float)
+    return Lighting(*(tuple(end.round(4).tolist()) for end in (lowest * (1 - brightness), highest * (1 + brightness))))
 
-    lowest: tuple[float, ...]
-    highest: tuple[float, ...]
 
-    @classmethod
-    def of(cls, train: Split, brightness: float) -> Self:
-        """Training varies the light by up to `brightness`, which scales all three."""
-        measures = np.concatenate([_measures(images) for images in train.sample(MOST_IMAGES).batches(64)])
-        lowest, highest = np.quantile(measures, [OUTLIERS, 1 - OUTLIERS], axis=0).astype(float)
-        return cls(*(tuple(end.round(4).tolist()) for end in (lowest * (1 - brightness), highest * (1 + brightness))))
+def warnings_about(images: Images, lighting: Lighting | None) -> list[str | None]:
+    if lighting is None:
+        return [None] * len(images)
+    return [_warning(measures, lighting) for measures in _measures(images).tolist()]
 
-    def warnings(self, images: Images) -> list[str | None]:
-        return [self._warning(measures) for measures in _measures(images).tolist()]
 
-    def _warning(self, measures: list[float]) -> str | None:
-        for value, lowest, highest, (less, more) in zip(measures, self.lowest, self.highest, WORDS, strict=True):
-            # Near zero the margin is a share, or no picture could be below it.
-            if lowest > MARGIN / 10 and value < max(lowest - MARGIN, lowest / 3):
-                return f"far {less} than the training pictures"
-            if value > highest + MARGIN:
-                return f"far {more} than the training pictures"
-        return None
+def _warning(measures: list[float], lighting: Lighting) -> str | None:
+    for value, lowest, highest, (less, more) in zip(measures, *lighting, WORDS, strict=True):
+        # Near zero the margin is a share, or no picture could be below it.
+        if lowest > MARGIN / 10 and value < max(lowest - MARGIN, lowest / 3):
+            return f"far {less} than the training pictures"
+        if value > highest + MARGIN:
+            return f"far {more} than the training pictures"
+    return None
 
 
 def _measures(images: Images) -> Array:

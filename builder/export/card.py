@@ -7,14 +7,13 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationInfo, field_serializer, model_validator
 
 from builder.data.images import CentreDecoder, Decoder
-from builder.data.lighting import Lighting
 from builder.runs.folder import RunFolder
 from builder.runs.model import TrainedModel
 from builder.spec import Config
 from builder.spec.fields import Count
 from builder.spec.loading import config_from
 from builder.spec.overrides import Settings
-from builder.spec.recipe import Data, PixelRange
+from builder.spec.recipe import Data, Lighting, PixelRange
 from builder.spec.tasks import TaskName
 from builder.tasks import task_named
 from builder.tasks.rules import Rule

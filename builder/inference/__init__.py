@@ -10,7 +10,7 @@ import numpy as np
 from builder.data import ARRAYS, Collection, Dataset, Split, load_dataset
 from builder.data.dataset import Array, Images
 from builder.data.images import UnreadableError
-from builder.data.lighting import Lighting
+from builder.data.lighting import warnings_about
 from builder.data.sources.arrays import Labelled, read_arrays
 from builder.data.splits import dataset_of_rows
 from builder.errors import InputError
@@ -26,6 +26,7 @@ from builder.runs.migrations import first_reading
 from builder.runs.model import TrainedModel
 from builder.runs.predictor import Predictor
 from builder.spec.overrides import Settings
+from builder.spec.recipe import Lighting
 from builder.support.progress import SILENT, Progress
 from builder.support.wording import argument
 from builder.tasks.scores import Scores
@@ -132,7 +133,7 @@ def predict(
 
 
 def _predictions(predictor: Predictor, lighting: Lighting | None, images: Images, top: int) -> Iterator[dict[str, Any]]:
-    warnings = lighting.warnings(images) if lighting else [None] * len(images)
+    warnings = warnings_about(images, lighting)
     for prediction, warning in zip(predictor.predictions(images, top), warnings, strict=True):
         yield prediction | {"warning": warning} if warning else prediction
 

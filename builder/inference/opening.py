@@ -1,5 +1,6 @@
 """A run or an export as a predictor, in the runtime that answers soonest."""
 
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,9 +24,8 @@ from builder.support.progress import Progress
 LIGHT_FORMATS = ("onnx", "litert")  # each was verified to give the model's own outputs
 LEAST_IMAGES_FOR_A_GPU = 100  # fewer are done before Keras has started
 
-Predictors: TypeAlias = dict[
-    str | None, Predictor
-]  # by the recorded path of their export, or under None for the model itself
+KERAS, LIGHT_COPY = "Keras", "light copy"
+Predictors: TypeAlias = dict[str, Predictor]  # by their runtime: one of those two, or the recorded path of an export
 
 _OPENING = threading.Lock()
 
@@ -41,13 +41,16 @@ def opened(
     trained = model if isinstance(model, TrainedModel) else RunFolder.open(model)
     trained.require_trained()
     kept = {} if kept is None else kept
-    export = _light_export(trained, kept) if may_use_export and isinstance(trained, RunFolder) else None
+    if may_use_export:
+        runtime = (isinstance(trained, RunFolder) and _light_export(trained, kept)) or LIGHT_COPY
+    else:  # Keras gives the very figures of the run's record, and once it has started there is no wait to save
+        runtime = KERAS if sys.modules.get("keras") else LIGHT_COPY
     with _OPENING:
-        if export not in kept:
-            kept[export] = (
-                _from_export(trained, export) if export else predictor_of(trained, _own_runtime(trained, progress))
-            )
-    return kept[export], trained
+        if runtime not in kept and runtime in (KERAS, LIGHT_COPY):
+            kept[runtime] = predictor_of(trained, _own_runtime(trained, progress, is_light=runtime == LIGHT_COPY))
+        elif runtime not in kept:
+            kept[runtime] = _from_export(trained, runtime)
+    return kept[runtime], trained
 
 
 def _light_export(run: RunFolder, kept: Predictors) -> str | None:
@@ -69,7 +72,7 @@ def _from_export(run: TrainedModel, path: str) -> Predictor:
     return replace(predictor, decoder=run.decoder)
 
 
-def _own_runtime(model: TrainedModel, progress: Progress) -> Callable[[Images], Answers]:
+def _own_runtime(model: TrainedModel, progress: Progress, *, is_light: bool) -> Callable[[Images], Answers]:
     """It is loaded at the first image, so that bad data is refused without the wait for it."""
     has_gpu = model.config.train.device != "cpu" and has_nvidia_card()
     loading, images_so_far = threading.Lock(), 0
@@ -83,7 +86,7 @@ def _own_runtime(model: TrainedModel, progress: Progress) -> Callable[[Images], 
 
     @cache
     def on_the_cpu() -> Callable[[Images], Answers]:
-        return light_answer(model, progress) or in_keras()
+        return (light_answer(model, progress) if is_light else None) or in_keras()
 
     def answer(images: Images) -> Answers:
         nonlocal images_so_far

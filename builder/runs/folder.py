@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from builder.data.dataset import Array, Dataset, Rows
-from builder.data.lighting import Lighting
 from builder.data.seen import Seen
 from builder.errors import InputError
 from builder.runs import integrity, migrations
@@ -24,7 +23,7 @@ from builder.runs.model import TrainedModel
 from builder.runs.record import RECORD, Parent, Record, is_run, read_record
 from builder.spec import Config, dump_config, load_config
 from builder.spec.overrides import Settings, as_strings
-from builder.spec.recipe import Normalize
+from builder.spec.recipe import Lighting, Normalize
 from builder.support.files import (
     claim,
     copy,

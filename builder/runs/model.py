@@ -2,9 +2,8 @@
 
 from builder.data.dataset import Array
 from builder.data.images import Decoder
-from builder.data.lighting import Lighting
 from builder.spec import Config
-from builder.spec.recipe import Normalize
+from builder.spec.recipe import Lighting, Normalize
 from builder.tasks import task_named
 from builder.tasks.base import Task
 from builder.tasks.rules import Rule

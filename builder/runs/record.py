@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from builder.data.lighting import Lighting
 from builder.errors import InputError
-from builder.spec.recipe import Normalize
+from builder.spec.recipe import Lighting, Normalize
 from builder.support.findings import Finding
 from builder.tasks.rules import Rule
 from builder.tasks.scores import Scores

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import (
     BeforeValidator,
@@ -84,6 +84,13 @@ class Normalize(Section):
         return {key: value for key, value in serialize(self).items() if key != "bgr" or value}
 
 
+class Lighting(NamedTuple):
+    """The lowest and the highest brightness, contrast and colour among some pictures, each in 0..1."""
+
+    lowest: tuple[float, ...]
+    highest: tuple[float, ...]
+
+
 class Augment(Section):
     """Drawn anew for each training image in each epoch."""
 
@@ -113,6 +120,11 @@ class Augment(Section):
     @classmethod
     def _flip_targets_ask_for_a_flip(cls, values: Any) -> Any:
         return {"flip": "alternate"} | values if isinstance(values, dict) and values.get("flip_targets") else values
+
+    @property
+    def in_words(self) -> str:
+        used = self.model_dump(exclude={"flip_targets", "aliasing"}, exclude_defaults=True)
+        return ", ".join(f"{key} {value}" for key, value in used.items())
 
     @property
     def most_brightness(self) -> float:

@@ -22,6 +22,8 @@ def announcement(run: RunFolder, trainer: Trainer) -> list[str]:
         f"Device  {trainer.device}",
         f"Recipe  {_recipe(trainer)}",
     ]
+    if trainer.length.steps and (augmentation := plan.config.data.augment.in_words):
+        lines.append(f"Augment {augmentation}")
     passes = _forward_passes(trainer)
     if passes * plan.macs >= LEAST_MACS_TO_ESTIMATE or trainer.head_epochs:
         minutes = (passes * trainer.seconds_for_an_image() + SETTING_UP_SECONDS) / 60
