@@ -65,7 +65,17 @@ def advice_in(message):
 
 
 @quick
-@pytest.mark.parametrize("path", ["50{p}/{c}/{n}.png", "{c}/x{p}/{n}.png", "P{p}/{c}_{n}.png", "p{p}_{c}_{n}.png"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "50{p}/{c}/{n}.png",
+        "{c}/x{p}/{n}.png",
+        "P{p}/{c}_{n}.png",
+        "p{p}_{c}_{n}.png",
+        "{p}/{c}_{n}.png",
+        "{p}/{c}{n}.png",
+    ],
+)
 def test_the_first_advice_keeps_patients_together(cli, path):
     lay(path)
     refusal = cli("data", "data")
@@ -73,6 +83,73 @@ def test_the_first_advice_keeps_patients_together(cli, path):
     found = cli("data", "data", "--json", "--set", advice_in(refusal.err)[0]).json
     assert (found["classes"], len(found["groups"])) == (list(CLASSES), 12)
     assert found["splits"]["test"]["images"] % 6 == 0
+
+
+@quick
+def test_numbered_patients_with_one_class_each_in_the_names(cli):
+    rows = [row | {"c": CLASSES[row["p"] % 3], "p": row["p"] + 1} for row in ROWS]
+    lay("{p}/{p}_{n}_{c}.png", rows)
+    listing = listed("", advice_in(cli("data", "data").err)[0])
+    assert labels(listing) == [row["c"] for row in rows]
+    assert in_order(listing, listing.groups) == [str(row["p"]) for row in rows]
+
+
+@quick
+@pytest.mark.parametrize("name", ["{c}_{n}", "{camera}_{n}", "{c}_{longer}s_{n}"])
+def test_numbered_classes_whose_names_add_nothing(name):
+    rows = [row | {"camera": ("IMG", "DSC")[row["n"] % 2], "longer": "big_" * (row["n"] % 2)} for row in ROWS]
+    lay("{k}/" + name + ".png", rows)
+    assert labels(listed()) == [str(row["k"]) for row in ROWS]
+
+
+@quick
+@pytest.mark.parametrize(
+    ("path", "groups"),
+    [
+        ("{c}/2023-05-1{in_train}/{n}.png", 0),
+        ("{c}/202{in_train}/{n}.png", 0),
+        ("{c}/{site}_images/{n}.png", 0),
+        ("{c}/2023-05-{p:02}/{n}.png", 12),
+        ("{c}/Patient{p}_{n}.png", 12),
+    ],
+)
+def test_subfolders_and_names_that_say_what_they_are(path, groups):
+    lay(path, [row | {"site": ("google", "bing")[row["in_train"]]} for row in ROWS])
+    listing = listed()
+    assert (labels(listing), len(set(listing.groups or ()))) == (LABELS, groups)
+    assert listed("", "data.group=none").groups is None
+
+
+@quick
+def test_numbered_parts_of_the_images_are_no_classes():
+    lay("Skin1000_images_part_{in_train}/x{n}.png")
+    sheet("metadata.csv", "image_id,dx", "x{n},{c}")
+    assert labels(listed()) == LABELS
+
+
+@quick
+def test_a_list_of_paths_does_not_settle_which_level_is_the_class():
+    lay("{c}/patient{p}/study{in_train}/{n}.png")
+    sheet("paths.csv", "", "{c}/patient{p}/study{in_train}/{n}.png")
+    with pytest.raises(InputError, match=r"(?s)study0, study1.*the classes cat, dog, owl, in 12 groups"):
+        listed()
+
+
+@quick
+def test_a_chosen_column_works_beside_lists_of_the_splits(cli):
+    lay("images/{n}.png")
+    sheet("entries.csv", "file,finding,visit", "{n}.png,{c},{p}")
+    sheet("train_list.txt", "", "{n}.png", ROWS[:60])
+    sheet("test_list.txt", "", "{n}.png", ROWS[60:])
+    listing = listed("", advice_in(cli("data", "data").err)[0])
+    assert (labels(listing), in_order(listing, listing.parts)) == (LABELS, PARTS)
+
+
+@quick
+def test_masks_beside_the_splits_are_no_split():
+    lay("{s}/{c}/{n}.png")
+    lay("ground_truth/{c}/{n}_mask.png", ROWS[60:])
+    assert labels(listed("", "data.pattern={split}/{label}/*")) == LABELS
 
 
 @quick
@@ -99,6 +176,7 @@ def test_a_few_pictures_in_a_subfolder_stay_in_their_class():
     ("path", "pattern"),
     [
         ("wrapper/{s}_{c}/{p}-{n}.png", "{split}_{label}/{group}-#"),
+        ("{s}/{p}/{c}/{n}.png", "{split}/{group}/{label}"),
         ("{p}/a/b/{s}/IMG_{n}_{c}.png", "{Group}/**/{split}/*_{label}.png"),
         ("{s}/{c}/{p}/{n}.png", '["train/{label}/{group}/*", "test\\\\{label}\\\\{group}/"]'),
     ],
@@ -122,6 +200,9 @@ def test_patterns(path, pattern):
         ("data.classes={cat: pet}", "the new name comes first: {pet: cat}"),
         ("data.classes={a: cat, b: [cat, dog]}", "cat would be both a and b"),
         ("data.classes={a: > 0}", "in quotes"),
+        ("data.classes={a: cat, b: *}", "in quotes"),
+        ("data.classes={pet:[cat,dog]}", "a space after each colon"),
+        ("data.classes=cat,dog", "no image has the label 'cat,dog'"),
     ],
 )
 def test_a_wrong_setting_is_named(cli, setting, message):
@@ -385,11 +466,13 @@ def test_a_run_keeps_its_pattern_and_classes_for_other_data(cli):
         assert {name: row["images"] for name, row in scores["per_class"].items()} == {"owl": 4, "pet": 4}
 
 
-def test_a_run_without_a_list_of_its_files_keeps_a_reading_that_is_now_refused():
+@pytest.mark.parametrize("path", ["{c}/x{p}/{n}.png", "{c}/patient{p}_{n}.png"])
+def test_a_run_without_a_list_of_its_files_keeps_a_reading_that_has_changed(path):
     """Release 0.2.0 read such data with no setting, and kept only the rows of each split."""
-    lay("{c}/x{p}/{n}.png")
-    run = builder.train(TINY, "data", set={"data.layout": "class-folders", "train.epochs": 1}, progress=False)
+    lay(path)
+    settings = {"data.layout": "class-folders", "data.group": "none", "train.epochs": 1}
+    run = builder.train(TINY, "data", set=settings, progress=False)
     run._write_arrays("splits.npz", run.splits())
     del run.record.checksums[MANIFEST]
-    dataset = dataset_of(run, run.config.with_data(layout=None))
+    dataset = dataset_of(run, run.config.with_data(layout=None, group=None))
     assert dataset.test.fingerprint == run.record.data.splits["test"].fingerprint

@@ -87,8 +87,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, place: Place) -
         message += "; remove the ``` lines, which belong to Markdown"
     elif "\N{NO-BREAK SPACE}".encode() in content:
         message += "; the file has no-break spaces, as text from a web page does, and YAML needs plain ones"
-    elif re.search(rb"pattern: *[\[{*#]|: *[<>]=? *[-.\d]", text):
+    elif re.search(rb"pattern: *[\[{*#]|: *[<>]=? *[-.\d]|\* *[:,}]", text):
         message += "; put a pattern or a condition in quotes"
+    elif "unexpected ':'" in message:
+        message += "; put a space after each colon"
     elif "mapping values" in message:
         message += "; check the indentation, and quote text that contains ': '"
     elif "block" in message:  # PyYAML's word for what is laid out by indentation

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
+from re import Pattern
 
 from builder.data.sources.companions import picture_folders, without_companions
 from builder.data.sources.listing import Listing, class_name, left_out, listing_of
@@ -23,9 +25,11 @@ LAST_PIECE = re.compile(r".*[\W_]([^\W_]+)")
 NAMED_SHARE = 0.9
 
 
-def _read(
-    name: str, patterns: tuple[re.Pattern[str], ...], on_request: re.Pattern[str], source: Source
-) -> Listing | None:
+def _layout(name: str, description: str, patterns: Sequence[Pattern[str]], on_request: Pattern[str]) -> Layout:
+    return Layout(name, description, partial(_read, name, patterns, on_request), reads_names=True)
+
+
+def _read(name: str, patterns: Sequence[Pattern[str]], on_request: Pattern[str], source: Source) -> Listing | None:
     root = unwrapped(source.folder)
     splits = {picture_level(folder): part for folder, part in (split_folders(root) or {root: "train"}).items()}
     if any(map(picture_folders, splits)):
@@ -39,20 +43,16 @@ def _read(
     return None
 
 
-def _listed(source: Source, splits: dict[Folder, str], pattern: re.Pattern[str], classes: set[str]) -> Listing:
-    files, parts, labels, unlabelled = [], [], [], []
+def _listed(source: Source, splits: dict[Folder, str], pattern: Pattern[str], classes: set[str]) -> Listing:
+    labels: dict[str, str] = {}
+    parts: dict[str, str] = {}
     for folder, part in splits.items():
         found = _labels(folder, pattern)
-        is_labelled = not (classes - {""}).isdisjoint(found.values())
-        for file, label in found.items():
-            if label and is_labelled:
-                files.append(file)
-                parts.append(part)
-                labels.append(label)
-            else:
-                unlabelled.append(file)
-    listing = listing_of(source.path, files, parts, labels)
-    listing.findings += left_out("images with no class in their names", unlabelled)
+        parts |= dict.fromkeys(found, part)
+        if not (classes - {""}).isdisjoint(found.values()):
+            labels |= {file: label for file, label in found.items() if label}
+    listing = listing_of(source.path, list(labels), [parts[file] for file in labels], list(labels.values()))
+    listing.findings += left_out("images with no class in their names", [file for file in parts if file not in labels])
     return listing
 
 
@@ -65,7 +65,7 @@ def known_classes_in_names(folder: Folder, classes: set[str]) -> dict[str, str]:
     return {}
 
 
-def _labels(folder: Folder, pattern: re.Pattern[str]) -> dict[str, str]:
+def _labels(folder: Folder, pattern: Pattern[str]) -> dict[str, str]:
     labels = {}
     for file in without_companions(str(folder.path), folder.pictures)[0]:
         match = pattern.fullmatch(class_name(stem(file)))
@@ -94,15 +94,5 @@ def _read_teachable_machine(source: Source) -> Listing | None:
 TEACHABLE_MACHINE = Layout(
     "teachable-machine", "a Teachable Machine project", _read_teachable_machine, overrules="class-starts-name"
 )
-STARTS_NAME = Layout(
-    "class-starts-name",
-    "the class at the start of each name",
-    partial(_read, "class-starts-name", AT_START, FIRST_PIECE),
-    reads_names=True,
-)
-ENDS_NAME = Layout(
-    "class-ends-name",
-    "the class at the end of each name",
-    partial(_read, "class-ends-name", AT_END, LAST_PIECE),
-    reads_names=True,
-)
+STARTS_NAME = _layout("class-starts-name", "the class at the start of each name", AT_START, FIRST_PIECE)
+ENDS_NAME = _layout("class-ends-name", "the class at the end of each name", AT_END, LAST_PIECE)

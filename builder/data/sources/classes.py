@@ -75,6 +75,7 @@ def _relabelled(targets: Array, labels: tuple[str, ...], config: Config) -> Rela
     names = _new_names(labels, config)
     classes = ordered_classes({name for name in names if name})
     if not classes:
+        require_known_labels(labels, config)
         raise config.error(KEY, f"drops every label; the data has {some(labels)}")
     numbers = {name: number for number, name in enumerate(classes)}
     positions = np.array([numbers[name] if name else -1 for name in names], np.int32)

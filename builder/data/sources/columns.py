@@ -133,13 +133,6 @@ def _say_the_same(sheet: Sheet, columns: list[int]) -> bool:
     return all(len(set(sheet.column(column))) == len(together) for column in columns)
 
 
-def are_one_hot(sheet: Sheet, columns: list[int]) -> bool:
-    """A column for each class, and at most one mark in a row."""
-    if len(columns) < 2 or not all(are_marks(sheet, column) for column in columns):
-        return False
-    return all(sum(marks) <= 1 for marks in zip(*(marks_of(sheet, column) for column in columns), strict=True))
-
-
 def folder_names(sheet: Sheet) -> list[str]:
     cells = sheet.column(sheet.image_column)
     return [class_name(PurePosixPath(cell.replace("\\", "/")).parent.name) for cell in cells]

@@ -1,14 +1,14 @@
 """A folder of class folders, or of train, validation and test folders with those inside."""
 
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from builder.data.sources.archives import ENDINGS
 from builder.data.sources.class_in_name import known_classes_in_names
 from builder.data.sources.companions import picture_folders, without_companions
 from builder.data.sources.folds import fold_parts
-from builder.data.sources.listing import PART_NAMES, Listing, class_name, joined, left_out, listing_of, ordered_classes
+from builder.data.sources.listing import PART_NAMES, Listing, class_name, joined, left_out, listing_of, numbered
 from builder.data.sources.names import FOLD_FOLDER, says_companions, says_to_predict, says_unlabelled
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.split_folders import class_level, picture_level, split_folders, unwrapped
@@ -47,9 +47,7 @@ def read_places(source: Source, places: list[Place]) -> Listing:
         files += found
         parts += [part] * len(found)
         labels += [label] * len(found)
-    classes = ordered_classes(place.label for place in places)
-    numbers = {name: number for number, name in enumerate(classes)}
-    listing = Listing(source.path, files, parts, np.array([numbers[label] for label in labels], int), classes)
+    listing = Listing(source.path, files, parts, *numbered(labels, (place.label for place in places)))
     listing.findings += left_out("masks, annotations or thumbnails", companions)
     if links := walker.skipped_links:
         message = f"Passed over {len(links):,} links that lead back into the data"
@@ -67,9 +65,7 @@ def class_places(level: Folder, part: str) -> list[Place]:
 def _read(source: Source) -> Listing:
     listing = _read_splits(source)
     if not listing.files:
-        offers = [
-            file for file in source.folder.files if file.lower().endswith((".csv", ".zip", ".tar", ".tgz", ".gz"))
-        ]
+        offers = [file for file in source.folder.files if file.lower().endswith((".csv", *ENDINGS))]
         hint = f"make one for each class, as in {source.path / 'cat'}"
         if source.folder.holds_pictures:
             hint += f", or {PATTERN_HINT}"
@@ -130,11 +126,9 @@ def _read_classes(source: Source, root: Folder) -> Listing:
 
 
 def _require_one_of_each(root: Folder, splits: dict[Folder, str]) -> None:
-    first: dict[str, Folder] = {}
-    for folder, part in splits.items():
-        other = first.setdefault(part, folder)
-        if other is not folder:
-            raise InputError(f"{root.path}: both {other.name} and {folder.name} name the same split; keep one")
+    for one, other in combinations(splits, 2):
+        if splits[one] == splits[other]:
+            raise InputError(f"{root.path}: both {one.name} and {other.name} name the same split; keep one")
 
 
 def _split_or_class(folder: Folder, picture: str) -> InputError:

@@ -55,11 +55,12 @@ def _read(source: Source) -> Listing | None:
         sheets = [(sheet, name) for sheet, name in sheets if not any(sheet is legend for legend in legends)]
     lists = []  # of images with no labels, which may give their splits
     by_part: dict[str, Listing] = {}
-    training = next((other for other, name in sheets if parts.get(name, "train") == "train"), None)
+    in_training = [sheet for sheet, name in sheets if parts.get(name, "train") == "train"]
+    training = max(in_training, key=lambda sheet: len(sheet.header), default=None)
     # Held-out files are read first, so that folds fill only the splits that they leave.
     for sheet, name in sorted(sheets, key=lambda found: parts.get(found[1], "train") == "train"):
         part = parts.get(name, "train")
-        if part == "test" and training and _lacks_labels_of(sheet, training, source.config):
+        if training and sheet is not training and _lacks_labels_of(sheet, part, training, source.config):
             lists.append((sheet, part))
             continue
         try:
@@ -120,11 +121,14 @@ def _tables(folder: Folder) -> list[Path]:
     return [Path(file) for file in tables if os.path.isfile(file)] if len(tables) <= MOST_LABEL_FILES else []  # noqa: PTH113
 
 
-def _lacks_labels_of(sheet: Sheet, training: Sheet, config: Config) -> bool:
+def _lacks_labels_of(sheet: Sheet, part: str, training: Sheet, config: Config) -> bool:
     """A competition's test.csv has the other columns of train.csv, and none of them is the label."""
+    if part != "test" and not config.data.columns:
+        return False
     columns = label_columns(training, SplitColumns(training, config).all, config)
     wanted = {training.header[column].lower() for column in columns}
-    return bool(wanted) and sheet.has_header and training.has_header and wanted.isdisjoint(map(str.lower, sheet.header))
+    can_tell = config.data.columns or (sheet.has_header and training.has_header)
+    return bool(wanted and can_tell) and wanted.isdisjoint(map(str.lower, sheet.header))
 
 
 def _fuller(source: Source, one: Listing, other: Listing) -> Listing:

@@ -29,11 +29,12 @@ def list_sheet(sheet: Sheet, config: Config, part: str = "train", taken: Collect
             raise sheet.error(row, sheet.image_column, "names no image")
     stated = splits.parts()
     files = _files(sheet, stated, columns, config)
-    if not columns:
+    if has_only_paths := not columns:
         sheet, columns = _with_folders_as_labels(sheet, files, config)
     parts = stated or _parts_by_folder(sheet, files, columns) or ["train"] * len(files)
     parts = [part if found == "train" else found for found in parts]
-    findings = [_source_of_labels(sheet, columns)]
+    headings = some([sheet.header[column] for column in columns])
+    findings = [Finding(kind="reading", message=f"Labels from {class_name(sheet.path.name)}: {headings}")]
     if sheet.encoding != "utf-8":
         accented = [cell for row in sheet.rows for cell in row.cells if not cell.isascii()]
         message = f"Read {class_name(sheet.path.name)} as {sheet.encoding.upper()} text, as it is not UTF-8"
@@ -55,8 +56,7 @@ def list_sheet(sheet: Sheet, config: Config, part: str = "train", taken: Collect
         columns = [column for column in columns if not says_unlabelled(sheet.header[column])]
     files, parts = list(compress(files, is_kept)), list(compress(parts, is_kept))
     listing = _one_row_an_image(sheet, columns, files, parts, config)
-    listing.findings = findings
-    return listing
+    return replace(listing, findings=findings, has_only_paths=has_only_paths)
 
 
 def _one_row_an_image(sheet: Sheet, columns: list[int], files: list[str], parts: list[str], config: Config) -> Listing:
@@ -86,11 +86,6 @@ def _one_row_an_image(sheet: Sheet, columns: list[int], files: list[str], parts:
     return listing
 
 
-def _source_of_labels(sheet: Sheet, columns: list[int]) -> Finding:
-    headings = some([sheet.header[column] for column in columns])
-    return Finding(kind="reading", message=f"Labels from {class_name(sheet.path.name)}: {headings}")
-
-
 def _files(sheet: Sheet, parts: list[str] | None, columns: list[int], config: Config) -> list[str]:
     """An image that is not found keeps the path that its row gives, and is reported when it is read."""
     cells = sheet.column(sheet.image_column)
@@ -111,10 +106,8 @@ def _files(sheet: Sheet, parts: list[str] | None, columns: list[int], config: Co
 def _with_folders_as_labels(sheet: Sheet, files: list[str], config: Config) -> tuple[Sheet, list[int]]:
     """A list of files, perhaps with their splits, takes its classes from their folders."""
     names = [class_name(os.path.basename(os.path.dirname(file))) for file in files]  # noqa: PTH119, PTH120
-    are_classes = len(set(names)) > 1 and not all(
-        part_meanings(name) or says_only_pictures(name) for name in set(names)
-    )
-    if config.task_kind.labels != "class" or not are_classes:
+    says_nothing = all(part_meanings(name) or says_only_pictures(name) for name in set(names))
+    if config.task_kind.labels != "class" or len(set(names)) < 2 or says_nothing:
         raise NotLabelsError(f"{sheet.path}:{sheet.rows[0].line}: has no column of labels beside the image")
     rows = [Row(row.line, [*row.cells, name]) for row, name in zip(sheet.rows, names, strict=True)]
     return replace(sheet, header=[*sheet.header, "each image's folder"], rows=rows), [len(sheet.header)]
@@ -137,11 +130,8 @@ def _labelled_rows(sheet: Sheet, columns: list[int], parts: list[str], config: C
     """A test set often comes without labels, and so do Label Studio's open tasks. Elsewhere a gap is an error."""
     kind = config.task_kind.labels
     has_marks = kind != "numbers" and len(columns) > 1
-    blanks = (
-        NO_LABEL
-        | {"[]", "-1", "unknown"}
-        | ({mark for mark, value in MARKS.items() if not value} if has_marks else set())
-    )
+    unmarked = [mark for mark, value in MARKS.items() if has_marks and not value]
+    blanks = {*NO_LABEL, "[]", "-1", "unknown", *unmarked}
     is_blank = [all(row.cells[column].lower() in blanks for column in columns) for row in sheet.rows]
     in_training = {row.cells[columns[0]] for row, part in zip(sheet.rows, parts, strict=True) if part == "train"}
     test_has_labels = any(part == "test" and not blank for part, blank in zip(parts, is_blank, strict=True))

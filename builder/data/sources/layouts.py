@@ -2,15 +2,18 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from builder.data.sources import class_in_name, folders, label_folder, splits_in_classes
 from builder.data.sources.archives import is_archive, unpacked
 from builder.data.sources.classes import relabelled_listing
+from builder.data.sources.doubts import Doubt, all_readings, doubt_about
 from builder.data.sources.groups import group_by_path
-from builder.data.sources.levels import Doubt, Tree, all_readings, doubt_about, group_folders, ignored_folders
-from builder.data.sources.listing import Listing, includes, left_out, listing_of, require_one_spelling
-from builder.data.sources.names import says_companions, says_only_pictures
+from builder.data.sources.levels import Tree, ignored_folders
+from builder.data.sources.listing import Listing, includes, left_out, numbered, renaming, require_one_spelling
+from builder.data.sources.names import PICTURE_WORDS, says_companions, says_only_pictures, words
+from builder.data.sources.offers import group_folders
 from builder.data.sources.patterns import read_by_pattern, with_pattern
 from builder.data.sources.reader import Layout, Source
 from builder.data.sources.tables import TABLE_ENDINGS
@@ -92,20 +95,18 @@ def _list_folder(source: Source) -> Listing:
     copies = [] if data.layout else source.leave_out_second_copies()
     if data.has_labels_in_pattern and source.config.task_kind.labels == "class":
         listing = read_by_pattern(source, data.pattern)
-        group_by_path(listing, source.folder, source.config)
     else:
         layout, listing = _best_reading(source)
         if not data.layout and not layout.has_columns:
             _require_no_unread_labels(source, {layout: listing})
-        listing.layout = layout.description
-        listing = _explained(source, layout, listing)
+        listing = _explained(source, layout, replace(listing, layout=layout.description))
     listing.findings += left_out("images in a second copy of the data", copies) + _unused_files(source, listing)
     return listing
 
 
 def _best_reading(source: Source) -> tuple[Layout, Listing]:
     readings, errors = {}, {}
-    for layout in _allowed(source):
+    for layout in _allowed(source.config):
         try:
             if listing := layout.read(source):
                 readings[layout] = listing
@@ -137,9 +138,7 @@ def _explained(source: Source, layout: Layout, listing: Listing) -> Listing:
     patterns = config.data.pattern
     if layout.has_columns and not (patterns or config.data.group or listing.groups):
         patterns = group_folders(Tree(source.folder, listing))
-    if patterns:
-        listing = with_pattern(source, listing, patterns)
-    group_by_path(listing, source.folder, config)
+    listing = with_pattern(source, listing, patterns) if patterns else group_by_path(listing, source.folder, config)
     if layout.has_columns:
         return listing
     tree = Tree(source.folder, listing)
@@ -150,9 +149,7 @@ def _explained(source: Source, layout: Layout, listing: Listing) -> Listing:
     if not doubt.is_settled or patterns:
         heading = f"{source.path}: can be read in more than one way; {doubt.reason}. Choose one:"
         raise InputError("\n".join([heading, *_offers_for(layout, listing, doubt)]))
-    listing = read_by_pattern(source, doubt.offers[0].patterns)
-    group_by_path(listing, source.folder, config)
-    return listing
+    return read_by_pattern(source, doubt.offers[0].patterns)
 
 
 def _doubt(source: Source, layout: Layout, listing: Listing) -> Doubt | None:
@@ -167,20 +164,17 @@ def _require_no_unread_labels(source: Source, readings: dict[Layout, Listing]) -
         raise InputError("\n".join([cause, "Without it, the data can be read as:", *offers]) if offers else cause)
 
 
-def _allowed(source: Source) -> list[Layout]:
-    config = source.config
-    layouts = list(LAYOUTS)
-    if config.task_kind.labels != "class" or config.data.columns:
-        layouts = [layout for layout in layouts if layout.has_columns]
+def _allowed(config: Config) -> list[Layout]:
+    needs_columns = config.task_kind.labels != "class" or config.data.columns
+    layouts = [layout for layout in LAYOUTS if layout.has_columns or not needs_columns]
     return [layout for layout in layouts if config.data.layout in (None, layout.name)]
 
 
 def _nothing_applies(source: Source) -> InputError:
     config = source.config
     if config.task_kind.labels != "class":
-        return config.error(
-            "head.task", f"{config.task} needs a CSV file of labels, and {source.path} has only classes"
-        )
+        message = f"{config.task} needs a CSV file of labels, and {source.path} has only classes"
+        return config.error("head.task", message)
     if config.data.columns:
         return config.error("data.columns", f"is for CSV files, and {source.path} is not one")
     return config.error("data.layout", f"{source.path} is not laid out as {config.data.layout}")
@@ -209,37 +203,31 @@ def _only_reading(source: Source, readings: dict[Layout, Listing]) -> Layout:
 def _name_numbered_classes(listing: Listing, by_folders: Listing) -> None:
     """Where a label file only numbers the class folders, its classes get their names."""
     if listing.targets.ndim == 1 and all(map(str.isdecimal, listing.classes)):
-        folder_of_file = dict(zip(by_folders.files, by_folders.targets.tolist(), strict=True))
-        pairs = set(zip(listing.targets.tolist(), map(folder_of_file.get, listing.files), strict=True))
-        names = {number: by_folders.classes[folder] for number, folder in pairs if folder is not None}
-        if len(pairs) == len(set(names.values())) == len(listing.classes):
-            named = listing_of(listing.source, listing.files, listing.parts, [names[n] for n in listing.targets])
-            listing.classes, listing.targets = named.classes, named.targets
+        names = renaming(listing, by_folders) or {}
+        if len(names) == len(listing.classes):
+            listing.targets, listing.classes = numbered([names[label] for label in listing.row_labels()])
 
 
-def _outweighs(source: Source, from_label_file: Listing, layout: Layout, other: Listing) -> bool:
+def _outweighs(source: Source, labelled: Listing, layout: Layout, other: Listing) -> bool:
     """Labels for all images outweigh paths that leave something unexplained, and names that they only correct."""
-    corrects_names = layout.reads_names and len(set(from_label_file.classes) & set(other.classes)) > 1
-    has_all = not any(map(is_picture, set(other.files) - set(from_label_file.files)))
-    return has_all and (corrects_names or _doubt(source, layout, other) is not None)
+    corrects_names = layout.reads_names and len(set(labelled.classes) & set(other.classes)) > 1
+    has_all = not any(map(is_picture, set(other.files) - set(labelled.files)))
+    return has_all and not labelled.has_only_paths and (corrects_names or _doubt(source, layout, other) is not None)
 
 
 def _has_real_classes(listing: Listing) -> bool:
     """One folder is not a set of classes, and neither are images_1 and images_2."""
     if listing.targets.ndim > 1:
         return True
-    numbers = set()
-    for file, number in zip(listing.files, listing.targets.tolist(), strict=True):
-        if number not in numbers and is_picture(file):
-            numbers.add(number)
-    return len(numbers) > 1 and not all(says_only_pictures(listing.classes[number]) for number in numbers)
+    names = {label for file, label in zip(listing.files, listing.row_labels(), strict=True) if is_picture(file)}
+    kinds = {tuple(words(name)) for name in names}
+    are_numbered_parts = len(kinds) == 1 and not PICTURE_WORDS.isdisjoint(*kinds)
+    return len(names) > 1 and not are_numbered_parts and not all(map(says_only_pictures, names))
 
 
 def _offers(source: Source, readings: dict[Layout, Listing]) -> list[str]:
-    lines = []
-    for layout, listing in readings.items():
-        lines += _offers_for(layout, listing, _doubt(source, layout, listing))
-    return lines
+    doubts = {layout: _doubt(source, layout, listing) for layout, listing in readings.items()}
+    return [line for layout, doubt in doubts.items() for line in _offers_for(layout, readings[layout], doubt)]
 
 
 def _offers_for(layout: Layout, listing: Listing, doubt: Doubt | None) -> list[str]:
@@ -260,14 +248,12 @@ def _unused_files(source: Source, listing: Listing) -> list[Finding]:
     reported = {example for finding in listing.findings for example in finding.examples}
     found = (file for folder in Folder(source.path, walker).walk() for file in folder.files)
     unused = [file for file in found if file not in used and valid_text(file) not in reported]
-    companions, unlabelled, others = [], [], []
-    for file in unused:
-        if not is_picture(file):
-            others.append(file)
-        elif any(map(says_companions, [*folders_in(file.removeprefix(str(source.path))), stem(file)])):
-            companions.append(file)
-        else:
-            unlabelled.append(file)
+    others = [file for file in unused if not is_picture(file)]
+    companions: list[str] = []
+    unlabelled: list[str] = []
+    for file in filter(is_picture, unused):
+        names = [*folders_in(file.removeprefix(str(source.path))), stem(file)]
+        (companions if any(map(says_companions, names)) else unlabelled).append(file)
     findings = left_out("masks, annotations or thumbnails", companions) + left_out("images with no label", unlabelled)
     if others:
         findings.append(Finding.about("passed_over", f"Passed over {len(others):,} that are not images", others))

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ PART_NAMES = {
     "train": "train", "training": "train", "test": "test", "testing": "test",
     "val": "validation", "valid": "validation", "validation": "validation",
 }  # fmt: skip
+DIGIT = re.compile(r"\d")
 # Those that cannot be decoded are here too, so that they are named as unreadable instead of passed over.
 PICTURE_NAME = re.compile(
     r"\.(jpe?g|jpe|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif|jxl|jp2|p[bgnp]m|dng|cr[23]|nef|arw)$", re.I
@@ -35,6 +37,7 @@ class Listing:
     layout: str = ""  # in words, such as "a folder for each class"
     groups: list[str] | None = None  # of each file, such as its patient; "" for none
     grouped_by: str = ""  # in words, such as "the column patient_id"
+    has_only_paths: bool = False  # as a label file whose classes are its images' folders
     label_files: list[str] = field(default_factory=list)  # that were read
     folder: Path = Path()  # that the source is, or lies in
     state: str = ""  # of that folder and the label files, when they were listed
@@ -45,6 +48,12 @@ class Listing:
     def is_legend(self) -> bool:
         """With one image for each class, it shows the classes or numbers the files, and is nothing to learn from."""
         return self.targets.ndim == 1 and len(self.files) == len(self.classes)
+
+    def row_labels(self) -> list[str]:
+        """Each file's class, or else its tags or numbers as text."""
+        if self.targets.ndim == 1:
+            return [self.classes[number] for number in self.targets.tolist()]
+        return [str(list(compress(zip(self.classes, row, strict=True), row))) for row in self.targets.tolist()]
 
     def of_rows(self, rows: Rows | list[int]) -> "Listing":
         return replace(
@@ -96,11 +105,15 @@ def _place(listing: Listing, row: int) -> str:
     return f"{listing.source}:{listing.lines[row]}" if listing.lines else listing.files[row]
 
 
-def listing_of(source: Path, files: list[str], parts: list[str], labels: list[str]) -> Listing:
-    """From the name of each file's class."""
-    classes = ordered_classes(labels)
+def numbered(labels: list[str], empty: Iterable[str] = ()) -> tuple[Array, tuple[str, ...]]:
+    """Each label's number, and the classes. Those in `empty` are classes even with no file."""
+    classes = ordered_classes([*labels, *empty])
     numbers = {name: number for number, name in enumerate(classes)}
-    return Listing(source, files, parts, np.array([numbers[label] for label in labels], np.int32), classes)
+    return np.array([numbers[label] for label in labels], np.int32), classes
+
+
+def listing_of(source: Path, files: list[str], parts: list[str], labels: list[str]) -> Listing:
+    return Listing(source, files, parts, *numbered(labels))
 
 
 def left_out(what: str, files: list[str]) -> list[Finding]:
@@ -116,7 +129,7 @@ def joined(source: Path, listings: list[Listing]) -> Listing:
     are_values = listings[0].targets.dtype.kind == "f"
     classes = listings[0].classes if are_values else ordered_classes(names)
     numbers = {name: number for number, name in enumerate(classes)}
-    whole = Listing(source, [], [], np.empty(0), classes)
+    whole = Listing(source, [], [], np.empty(0), classes, has_only_paths=listings[0].has_only_paths)
     targets, groups = [], []
     for listing in listings:
         if are_values and set(listing.classes) != set(classes):
@@ -139,19 +152,22 @@ def joined(source: Path, listings: list[Listing]) -> Listing:
     return whole
 
 
+def renaming(listing: Listing, other: Listing) -> dict[str, str] | None:
+    """The other's name for each class, if both sort the files that they share alike."""
+    theirs = dict(zip(other.files, other.row_labels(), strict=True))
+    rows = zip(listing.files, listing.row_labels(), strict=True)
+    pairs = {(own, theirs[file]) for file, own in rows if file in theirs}
+    names = dict(pairs)
+    return names if len(pairs) == len(set(names.values())) else None
+
+
 def includes(listing: Listing, other: Listing) -> bool:
     """Whether the listing has every picture of the other, with the same label and in any split that it holds out."""
-    own = dict(zip(listing.files, zip(_labels(listing), listing.parts, strict=True), strict=True))
-    for file, label, part in zip(other.files, _labels(other), other.parts, strict=True):
+    own = dict(zip(listing.files, zip(listing.row_labels(), listing.parts, strict=True), strict=True))
+    for file, label, part in zip(other.files, other.row_labels(), other.parts, strict=True):
         if file not in own:
             if PICTURE_NAME.search(file):
                 return False
         elif own[file][0] != label or part not in ("train", own[file][1]):
             return False
     return True
-
-
-def _labels(listing: Listing) -> list[object]:
-    if listing.targets.ndim == 1:
-        return [listing.classes[number] for number in listing.targets.tolist()]
-    return [(listing.classes, row) for row in listing.targets.tolist()]

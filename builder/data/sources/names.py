@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 
-from builder.data.sources.listing import PART_NAMES
+from builder.data.sources.listing import DIGIT, PART_NAMES
 
 # Each has a second meaning, for where a plainer name has the first: `eval` beside `val` is the test set.
 OTHER_PART_NAMES = {
@@ -35,6 +35,8 @@ NOT_LABELS = {
 }  # fmt: skip
 GROUP_WORDS = ("patient", "subject", "participant", "video", "lesion")  # the widest first
 GROUP_FOLDER = re.compile(rf"({'|'.join(GROUP_WORDS)}|case|study|slide|clip|session)[\W_]*(id)?[\W_]*[a-z]?\d.*", re.I)
+DATE = re.compile(r"((19|20)\d\d([-_. ][01]\d|[-_. ]?[01]\d[-_. ]?[0-3]\d)|\d\d?[-_.]\d\d?[-_.](19|20)\d\d)\D*")
+ORIGIN_WORDS = {"google", "bing", "flickr", "web", "download", "downloads", "phone", "new", "folder", "more", "extra"}
 FOLD_FOLDER = re.compile(r"(k?fold|split|cv)[-_ ]?\d+", re.I)
 FEWEST_IN_A_CLASS = 3  # on average. A name that is rarer names no class
 TO_PREDICT = {"pred", "predict", "prediction", "predictions", "inference", "unknown", "unlabeled", "unlabelled"}
@@ -90,6 +92,17 @@ def says_companions(name: str) -> bool:
 def says_group(name: str) -> bool:
     """True of patient_07 and Video3."""
     return bool(GROUP_FOLDER.fullmatch(name))
+
+
+def says_origin(name: str) -> bool:
+    """True of 2023, 2023-05-17, google_images and New folder (2), which say when or how pictures were collected."""
+    is_dated = DATE.fullmatch(name) or re.fullmatch(r"20[1-3]\d", name)
+    return bool(is_dated or (words(name) and set(words(name)) - ORIGIN_WORDS <= PICTURE_WORDS))
+
+
+def are_codes(names: set[str]) -> bool:
+    """As patients have them. Classes may too."""
+    return all(DIGIT.search(name) for name in names) and len({tuple(words(name)) for name in names}) < 3
 
 
 def says_notes(name: str) -> bool:

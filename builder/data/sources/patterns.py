@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from builder.data.sources.companions import without_companions
 from builder.data.sources.folds import fold_parts
+from builder.data.sources.groups import group_by_path
 from builder.data.sources.listing import Listing, class_name, left_out, listing_of
 from builder.data.sources.names import part_meanings, parts_named, says_companions, says_to_predict, says_unlabelled
 from builder.data.sources.reader import Source
 from builder.data.sources.walking import Folder
+from builder.errors import InputError
 from builder.spec.reading import FIELD
 from builder.support.findings import Finding
 
@@ -64,9 +67,12 @@ def _matched(source: Source, files: list[str], patterns: Sequence[str]) -> dict[
             return found
         inner: list[Folder] = [child for child in top.folders if child.holds_pictures]
         top = inner[0] if len(inner) == 1 else None
+    if not any(pattern.endswith("*") for pattern in patterns):  # then it may name only the folders
+        with suppress(InputError):
+            return _matched(source, files, [f"{pattern}/*" for pattern in patterns])
     message = f"{' or '.join(patterns)} fits no image's whole path, such as {source.folder.relative(files[0])}"
     raise source.config.error(
-        KEY, f"{message}; it ends with the file's name, * stands for any one name, and ** for any number of folders"
+        KEY, f"{message}; it starts below the source, * stands for any one name, and ** for any number of folders"
     )
 
 
@@ -80,8 +86,9 @@ def read_by_pattern(source: Source, patterns: Sequence[str]) -> Listing:
         # A wildcard does not stand for masks. The user has to name their folder.
         masks = {class_name(name) for name in folder.path.parts if name not in written and says_companions(name)}
         for file in without_companions(str(folder.path), files)[0]:
-            if file in found and not says_unlabelled(found[file]["label"]) and masks <= {*found[file].values()}:
-                labels[file] = found[file]["label"]
+            row = found.get(file)
+            if row and not says_unlabelled(row["label"]) and masks <= {row["label"], row.get("group")}:
+                labels[file] = row["label"]
     if len(labels) > 2 and len(set(labels.values())) == len(labels) and "{label}" in patterns[0].rpartition("/")[2]:
         message = f"gives each image a label of its own, such as {next(iter(labels.values()))}"
         raise source.config.error(KEY, f"{message}; end it with the file's name, as in {patterns[0]}/*")
@@ -117,4 +124,4 @@ def _with_fields(source: Source, listing: Listing, found: dict[str, Fields]) -> 
         listing.findings.append(finding)
     if any("group" in row for row in rows) and not config.data.group:
         listing.groups, listing.grouped_by = [row.get("group", "") for row in rows], "{group} in the path"
-    return listing
+    return group_by_path(listing, source.folder, config)

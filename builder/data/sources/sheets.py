@@ -109,10 +109,6 @@ def _tidy(cell: str) -> str:
     return GROUPING.sub("", cell).replace("−", "-")
 
 
-def _located(sheet: Path, cell: str) -> Path:
-    return sheet.parent / cell.replace("\\", "/")
-
-
 def read_sheet(path: Path, finder: Finder) -> Sheet:
     try:
         table = read_table(path, finder)
@@ -256,4 +252,5 @@ def _later_rows(cell: str, separator: str) -> list[str]:
 def _evidence(path: Path, rows: list[Row]) -> tuple[int, int]:
     """How many cells are images that exist, and how many look like it."""
     named = [cell for row in rows for cell in row.cells if PICTURE_NAME.search(cell) and len(cell) < 1000]
-    return sum(os.path.isfile(_located(path, cell)) for cell in named), len(named)  # noqa: PTH113 (never raises)
+    files = (path.parent / cell.replace("\\", "/") for cell in named)
+    return sum(map(os.path.isfile, files)), len(named)

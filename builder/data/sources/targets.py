@@ -8,16 +8,8 @@ import numpy as np
 
 from builder.data.dataset import Array
 from builder.data.sources.classes import cuts_numbers, is_named
-from builder.data.sources.columns import (
-    MEASUREMENT,
-    NO_LABEL,
-    are_marks,
-    are_one_hot,
-    folder_names,
-    mark_values,
-    marks_of,
-)
-from builder.data.sources.listing import class_name, ordered_classes
+from builder.data.sources.columns import MEASUREMENT, NO_LABEL, are_marks, folder_names, mark_values, marks_of
+from builder.data.sources.listing import class_name, numbered, ordered_classes
 from builder.data.sources.sheets import Sheet
 from builder.errors import InputError
 from builder.spec import Config
@@ -39,13 +31,13 @@ def read_targets(sheet: Sheet, columns: list[int], files: list[str], config: Con
         return _tags(sheet, columns[0], _tag_lists(sheet, columns[0], files))
     if len(columns) == 1:
         return _classes(sheet, columns[0], config)
-    if not are_one_hot(sheet, columns):
+    if not all(are_marks(sheet, column) for column in columns) or _marks(sheet, columns)[0].sum(1).max() > 1:
         raise _several_columns(sheet, columns)
     marks, names = _marks(sheet, columns)
     for row, marked in zip(sheet.rows, marks.sum(1).tolist(), strict=True):
         if not marked:
             raise sheet.error(row, columns[0], "no class is marked; mark one, or set head.task to multilabel")
-    return _numbered([names[index] for index in marks.argmax(1)])
+    return numbered([names[index] for index in marks.argmax(1)])
 
 
 def _several_columns(sheet: Sheet, columns: list[int]) -> InputError:
@@ -89,7 +81,7 @@ def _classes(sheet: Sheet, column: int, config: Config) -> tuple[Array, tuple[st
             raise sheet.error(row, column, f"'{label}' is a measurement, not a class; {advice}")
         if len(tags) > 1 and any(tag in first_rows for tag in tags):
             raise sheet.error(row, column, f"'{label}' is several tags, not a class; set head.task to multilabel")
-    return _numbered(labels)
+    return numbered(labels)
 
 
 def _plain_numbers(sheet: Sheet, column: int) -> dict[str, str]:
@@ -97,12 +89,6 @@ def _plain_numbers(sheet: Sheet, column: int) -> dict[str, str]:
     rows = [row for row in sheet.rows if re.match(r"[+−-]?[.,]?\d", row.cells[column])]
     values = replace(sheet, rows=rows).numbers([column])
     return {row.cells[column]: repr(value).removesuffix(".0") for row, (value,) in zip(rows, values, strict=True)}
-
-
-def _numbered(labels: list[str]) -> tuple[Array, tuple[str, ...]]:
-    classes = ordered_classes(labels)
-    numbers = {name: number for number, name in enumerate(classes)}
-    return np.array([numbers[label] for label in labels], np.int32), classes
 
 
 def _choices(cell: str) -> list[str] | None:

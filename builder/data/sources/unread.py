@@ -6,7 +6,7 @@ from pathlib import Path
 
 from builder.data.sources.finder import Finder
 from builder.data.sources.labels import list_sheet
-from builder.data.sources.listing import Listing
+from builder.data.sources.listing import Listing, renaming
 from builder.data.sources.names import NOT_LABELS, part_meanings, words
 from builder.data.sources.reader import Source
 from builder.data.sources.sheets import read_sheet
@@ -65,17 +65,9 @@ def _cause(source: Source, reading: Listing | None, path: Path, *, names_images:
             listing = list_sheet(read_sheet(path, finder), source.config)
         except InputError as error:
             return f"names the images, but gives no labels that can be read ({error})" if is_likely else None
-        if reading and (listing.is_legend or _agrees(listing, reading)):
+        if reading and (listing.is_legend or renaming(listing, reading) is not None):
             return None
         return f"gives other labels ({some(listing.classes)}); to use them, put all in one file in {source.path}"
     if is_likely and (names_images or (is_weak and says_labels and path.suffix.lower() in BINARY_TABLES)):
         return f"seems to have the labels, in a form that is not read; {LIST_THEM}"
     return None
-
-
-def _agrees(listing: Listing, reading: Listing) -> bool:
-    """Whether both sort the images that they share alike, by whatever names."""
-    targets = dict(zip(reading.files, reading.targets.tolist(), strict=True))
-    rows = zip(listing.files, listing.targets.tolist(), strict=True)
-    pairs = {(target, targets[file]) for file, target in rows if file in targets}
-    return len(pairs) == len({first for first, _ in pairs}) == len({second for _, second in pairs})
