@@ -44,7 +44,7 @@ def ours(job: Job) -> Iterator[int]:
 
     plan, dataset, batch_size = job.prepared()
     length = run_length(plan.config.train, len(dataset.train))
-    trainer = Trainer(plan, dataset, dataset.train.measure(), length, choose_device(plan))
+    trainer = Trainer(plan, dataset, dataset.train.measure(), length, choose_device(plan, batch_size=length.batch_size))
     trainer.start_weights(weight_source(plan.config))
     state = trainer.engine.first_state()
     while job.forward_batch:

@@ -40,11 +40,11 @@ LEAST_PARAMS_TO_FREE = 1_000_000  # collecting takes a moment
 
 def train(job: Job, out: Path, progress: Progress, on_epoch: OnEpoch | None, tests: bool) -> RunFolder:
     plan, dataset = job.plan, job.dataset
-    device = choose_device(plan)
+    length = run_length(plan.config.train, len(dataset.train))
+    device = choose_device(plan, batch_size=length.batch_size)
     for finding in dataset.findings:
         if finding.kind in ("seen", "weights", "augmentation"):
             progress.note(finding.brief)
-    length = run_length(plan.config.train, len(dataset.train))
     require_room(plan, length, device, out)
     normalize = normalization(plan.config, dataset)
     record = Record(

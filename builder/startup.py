@@ -101,6 +101,7 @@ def first_use(library: str, verbose: bool = False) -> Iterator[None]:
             yield
             if library in ("keras", "tensorflow") and sys.modules.get("tensorflow"):
                 _look_for_cards(may_configure=not had_tensorflow)
+                _make_a_cpu_device()
         _used.add(library)
         for name in () if verbose else NOISY_LOGGERS:
             logging.getLogger(name).addFilter(_is_the_callers)
@@ -121,6 +122,12 @@ def _look_for_cards(may_configure: bool) -> None:
         if may_configure:
             with suppress(RuntimeError):  # it has begun to use them
                 config.experimental.set_memory_growth(card, True)
+
+
+def _make_a_cpu_device() -> None:
+    """TensorFlow reads TF_OVERRIDE_GLOBAL_THREADPOOL when it makes its first, and that is set only meanwhile."""
+    v1 = sys.modules["tensorflow"].compat.v1
+    v1.Session(graph=v1.Graph(), config=v1.ConfigProto(device_count={"GPU": 0})).close()
 
 
 @contextmanager
@@ -195,6 +202,7 @@ def _prepare_libraries(verbose: bool) -> None:
     """What has to be set before a backend is imported."""
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")  # lets a training choose its own threads
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if not verbose:
         # Level 1 keeps warnings, among them the one about a card that is not supported.

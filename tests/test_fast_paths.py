@@ -5,17 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from conftest import TINY, layers_plan, plan_of, python, write
+from conftest import TINY, layers_plan, plan_of, python, weights_of, write
 
 from builder.data import load_dataset
+from builder.errors import Interrupted
 from builder.model import fourier
 from builder.model.cpu_layers import CpuAssembler
 from builder.model.network import build_model
 from builder.runs.predictor import Predictor
 from builder.support.hardware import processor_flags
 from builder.trained import trained_model
-from builder.training.on_tensorflow import gradients
-from builder.workflow import train
+from builder.training.engine import Batch
+from builder.training.on_tensorflow import gradients, gradients_by_halves
+from builder.workflow import resume, train
 
 
 def both_passes(model, images):
@@ -160,3 +162,67 @@ def test_stacked_updates_give_the_weights_of_single_ones(monkeypatch, optimizer)
     monkeypatch.setattr("builder.training.updates.MOST_STACKED_VALUES", 0)
     for single, found in zip(trained_model(train(plan)).get_weights(), stacked, strict=True):
         np.testing.assert_allclose(found, single, rtol=1e-3, atol=1e-4)
+
+
+@pytest.fixture
+def halved(monkeypatch):
+    """Trains as two cores train a large network."""
+
+    def run(plan, **options):
+        with monkeypatch.context() as changed:
+            changed.setattr("builder.training.devices.core_count", lambda: 2)
+            changed.setattr("builder.training.devices.LEAST_MACS_TO_HALVE", 0)
+            result = train(plan, **options)
+        assert result.record.device.halves_batches
+        return result
+
+    return run
+
+
+def test_halves_give_the_weights_of_whole_batches_where_no_norm_joins_the_images(halved):
+    settings = "layers.0.conv.norm=layer", "head.dropout=0", "train.batch_size=301", "train.optimizer=sgd"
+    plan = plan_of(TINY, *settings)
+    for found, expected in zip(weights_of(halved(plan)), weights_of(train(plan)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_each_half_has_the_gradients_and_statistics_of_a_batch_of_its_own():
+    model = build_model(layers_plan((4, 4, 2), "conv: {filters: 4, norm: batch}"), seed=0)
+    images = (
+        np.random.default_rng(0).normal(size=(10, 4, 4, 2)).astype("f4")
+        + np.arange(10, dtype="f4")[:, None, None, None]
+    )
+    weights, others = (
+        [tf.constant(each.numpy()) for each in group]
+        for group in (model.trainable_variables, model.non_trainable_variables)
+    )
+
+    def loss_of(weights, others, batch):
+        outputs, others = model.stateless_call(weights, others, batch.pixels, training=True)
+        loss = tf.reduce_mean(outputs**3)
+        return loss, (loss, others)
+
+    found, (_, statistics) = gradients_by_halves(loss_of, weights, others, Batch(tf.constant(images), None))
+    expected = []
+    for half in (images[:5], images[5:]):
+        twin = build_model(layers_plan((4, 4, 2), "conv: {filters: 4, norm: batch}"), seed=0)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(twin(half, training=True) ** 3)
+        expected.append([*tape.gradient(loss, twin.trainable_variables), *twin.non_trainable_variables])
+    for ours, first, second in zip([*found, *statistics], *expected, strict=True):
+        np.testing.assert_allclose(ours, (first.numpy() + second.numpy()) / 2, atol=1e-5)
+
+
+def test_halves_repeat_bit_for_bit_and_a_resumed_run_keeps_them(halved):
+    plan = plan_of(TINY, "train.batch_size=200", "train.epochs=3")
+
+    def interrupt(row):
+        raise KeyboardInterrupt
+
+    whole = halved(plan)
+    with pytest.raises(Interrupted):
+        halved(plan, out="parts", on_epoch=interrupt)
+    resumed = resume("parts/runs/model/1")
+    assert resumed.record.device.halves_batches
+    for found, expected in zip(weights_of(resumed), weights_of(whole), strict=True):
+        np.testing.assert_array_equal(found, expected)

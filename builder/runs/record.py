@@ -27,6 +27,7 @@ class Device(Part):
     precision: str
     xla: bool
     count: int = 1  # that share each batch
+    halves_batches: bool = False  # each of two cores takes a half, with batch statistics of its own
 
     def __str__(self) -> str:
         compiler = "XLA" if self.xla else "no XLA"

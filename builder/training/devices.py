@@ -14,6 +14,7 @@ from builder.plan import Plan
 from builder.runs.record import Device
 from builder.spec import Config
 from builder.support.hardware import (
+    core_count,
     cpu_batch_size,
     gpu_batch_size,
     has_nvidia_card,
@@ -24,6 +25,7 @@ from builder.support.hardware import (
 FIRST_WITH_BFLOAT16 = 8  # NVIDIA's compute capability; older cards need float16 and loss scaling
 CUDNN, NEW_CUDNN, FIRST_WITH_NEW_CUDNN = "nvidia-cudnn-cu12", (9, 11), 7.5
 LEAST_MACS_FOR_BFLOAT16 = 2_000_000  # on a CPU; in a lighter network the casts cost what the products save
+LEAST_BATCH_TO_HALVE, LEAST_MACS_TO_HALVE = 100, 10**9  # a half still has sound statistics, and enough work
 SMALL_CARD_BYTES = 4_000_000_000  # for a GPU that does not tell its size
 
 
@@ -40,8 +42,8 @@ def backend() -> ModuleType:
     raise InputError(f"training needs KERAS_BACKEND=tensorflow or jax, not {keras.backend.backend()}")
 
 
-def choose_device(plan: Plan, began_on: Device | None = None) -> Device:
-    """A run that is resumed on the kind of device that it `began_on` keeps its precision."""
+def choose_device(plan: Plan, began_on: Device | None = None, *, batch_size: int = 0) -> Device:
+    """A run that is resumed on the kind of device that it `began_on` keeps its precision, and its halves."""
     config = plan.config
     wanted, framework = config.train.device, keras.backend.backend()
     gpu = None if wanted == "cpu" else backend().find_gpu()
@@ -69,7 +71,17 @@ def choose_device(plan: Plan, began_on: Device | None = None) -> Device:
         fastest = began_on.precision
     precision = fastest if config.train.precision == "auto" else config.train.precision
     name = name if count == 1 else f"{count} × {name}"
-    return Device(kind=kind, name=name, backend=framework, precision=precision, xla=xla, count=count)
+    can_halve = kind == "cpu" and framework == "tensorflow" and count == 1
+    halves = can_halve and (began_on.halves_batches if began_on else _gains_by_halves(plan, batch_size))
+    return Device(
+        kind=kind, name=name, backend=framework, precision=precision, xla=xla, count=count, halves_batches=halves
+    )
+
+
+def _gains_by_halves(plan: Plan, batch_size: int) -> bool:
+    """A teacher's loss compares all the images of a batch. More cores have not been measured."""
+    is_large = batch_size >= LEAST_BATCH_TO_HALVE and batch_size * plan.macs >= LEAST_MACS_TO_HALVE
+    return is_large and core_count() == 2 and plan.config.train.teacher is None
 
 
 def _require_kernels(config: Config, name: str, capability: float | None) -> None:

@@ -81,9 +81,13 @@ class Engine:
         self.weight_names = [names[id(variable)] for variable in weights]
         self.other_names = [names[id(variable)] for variable in self.model.non_trainable_variables]
         self.updates = Updates(plan, self.model, steps_per_epoch)
-        self._gradients = backend().gradients if device.count == 1 else backend().shared_gradients(device)
+        if device.halves_batches:
+            self._gradients, self._compiled = backend().gradients_by_halves, backend().compiled_for_halves
+        else:
+            self._gradients = backend().gradients if device.count == 1 else backend().shared_gradients(device)
+            self._compiled = partial(backend().compiled, device=device)
         self.device, self.normalize = device, normalize
-        self.run_steps = backend().compiled(partial(self._steps, self.model), device)
+        self.run_steps = self._compiled(partial(self._steps, self.model))
         self._steps_by_input = {plan.input.output: self.run_steps}
         self._logits = backend().compiled(self._forward, device)
 
@@ -92,7 +96,7 @@ class Engine:
         shape = plan.input.output
         if shape not in self._steps_by_input:
             model = _trained_part(backend().assembler(self.device).model(plan, self.normalize), plan)
-            self._steps_by_input[shape] = backend().compiled(partial(self._steps, model), self.device)
+            self._steps_by_input[shape] = self._compiled(partial(self._steps, model))
         return self._steps_by_input[shape]  # type: ignore[no-any-return]
 
     def first_state(self) -> State:
@@ -112,10 +116,8 @@ class Engine:
             variable.assign(value)
 
     def logits(self, state: State, split: Split, batch_size: int) -> Array:
-        results = [
-            self._logits(state.weights, state.others, filled_up(images, batch_size))
-            for images in split.batches(batch_size)
-        ]
+        weights, others = keras.tree.map_structure(ops.convert_to_tensor, (state.weights, state.others))
+        results = [self._logits(weights, others, filled_up(images, batch_size)) for images in split.batches(batch_size)]
         return np.concatenate([ops.convert_to_numpy(result) for result in results])[: len(split)]
 
     def _forward(self, weights: list[Tensor], others: list[Tensor], images: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import device_lib
 from tensorflow.python.eager import context
 
@@ -101,22 +102,11 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
             return reduce(tf.add, strategy.experimental_local_results(parts))
 
     def over_devices(loss_of: Callable[..., Any], weights: list[Any], others: list[Any], batch: Any) -> Any:
-        size = batch.pixels.shape[0]
-
         def deal(replica: Any) -> Any:
-            number = replica.replica_id_in_sync_group
-            start, end = (size * edge // device.count for edge in (number, number + 1))
-            # The whole numbers are dropout's seeds, and each device needs masks of its own.
-            own = [tf.add(other, [number * SEED_STRIDE, 0]) if other.dtype.is_integer else other for other in others]
-            rows = tf.nest.map_structure(lambda part: None if part is None else part[start:end], batch)
-            return (end - start) / size, own, rows
+            return _part_of(others, batch, replica.replica_id_in_sync_group, device.count)
 
-        def on_one_device(share: float, *inputs: Any) -> Any:
-            def weighted_loss(weights: list[Any]) -> tuple[Any, Any]:
-                scaled, (loss, others) = loss_of(weights, *inputs)
-                return share * scaled, (share * loss, others)
-
-            return gradients(weighted_loss, [tf.identity(weight) for weight in weights])
+        def on_one_device(*part: Any) -> Any:
+            return _part_gradients(loss_of, [tf.identity(weight) for weight in weights], *part)
 
         dealt = strategy.experimental_distribute_values_from_function(deal)
         parts, (losses, updated) = strategy.run(on_one_device, dealt)
@@ -126,30 +116,88 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
     return over_devices
 
 
+def gradients_by_halves(loss_of: Callable[..., Any], weights: list[Any], others: list[Any], batch: Any) -> Any:
+    """`gradients` of a training step. The halves share no operation, so each has its own batch statistics."""
+    first, second = (_part_gradients(loss_of, weights, *_part_of(others, batch, number, 2)) for number in range(2))
+    (first_gradients, (first_loss, first_others)), (second_gradients, (second_loss, second_others)) = first, second
+    updated = [
+        one if one.dtype.is_integer else (one + other) / 2
+        for one, other in zip(first_others, second_others, strict=True)
+    ]
+    return list(map(tf.add, first_gradients, second_gradients)), (first_loss + second_loss, updated)
+
+
+def _part_of(others: list[Any], batch: Any, number: int, count: int) -> tuple[float, list[Any], Any]:
+    """One of `count` parts of a batch: its share, the model's other variables for it, and its rows."""
+    size = batch.pixels.shape[0]
+    start, end = (size * edge // count for edge in (number, number + 1))
+    # The whole numbers are dropout's seeds, and each part needs masks of its own.
+    own = [tf.add(other, [number * SEED_STRIDE, 0]) if other.dtype.is_integer else other for other in others]
+    rows = tf.nest.map_structure(lambda part: None if part is None else part[start:end], batch)
+    return (end - start) / size, own, rows
+
+
+def _part_gradients(loss_of: Callable[..., Any], weights: list[Any], share: float, *inputs: Any) -> Any:
+    def weighted_loss(weights: list[Any]) -> tuple[Any, Any]:
+        scaled, (loss, others) = loss_of(weights, *inputs)
+        return share * scaled, (share * loss, others)
+
+    return gradients(weighted_loss, weights)
+
+
+def compiled_for_halves(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `compiled`, but each operation stays on one core, so that the halves never wait for each other.
+
+    Only a session can have threads of its own. Its results are NumPy arrays.
+    """
+    v1, run, layout = tf.compat.v1, None, None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal run, layout
+        arrays = [np.asarray(leaf) for leaf in tf.nest.flatten(arguments)]
+        if run is None:
+            specs = [tf.TensorSpec(array.shape, array.dtype) for array in arrays]
+            with tf.Graph().as_default() as graph:
+                inputs = [v1.placeholder(spec.dtype, spec.shape) for spec in specs]
+                layout = _traced(function, arguments, jit_compile=False)(inputs)
+            threads = v1.ConfigProto(intra_op_parallelism_threads=1, device_count={"GPU": 0})
+            options = config_pb2.CallableOptions(
+                feed=[each.name for each in inputs], fetch=[each.name for each in tf.nest.flatten(layout)]
+            )
+            session = v1.Session(graph=graph, config=threads)
+            run = session._make_callable_from_options(options)
+        return tf.nest.pack_sequence_as(layout, run(*arrays))
+
+    return call
+
+
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:
     """For a pure function whose tensors keep their shapes from call to call; its NumPy arguments may not."""
     graphs: dict[object, Any] = {}
-
-    def traced(*arguments: Any) -> Any:
-        with _sums_as_written():
-            return function(*arguments)
 
     def call(*arguments: Any) -> Any:
         leaves = tf.nest.flatten(arguments)
         shapes = tuple(leaf.shape for leaf in leaves if isinstance(leaf, np.ndarray))
         tensors = [tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
         if shapes not in graphs:
-            graphs[shapes] = tf.function(
-                lambda flat: traced(*tf.nest.pack_sequence_as(arguments, flat)),
-                jit_compile=device.xla,
-                autograph=False,  # nothing here branches on a tensor, and it would double the time to trace
-            ).get_concrete_function(tensors)
+            graphs[shapes] = _traced(function, arguments, jit_compile=device.xla).get_concrete_function(tensors)
         graph = graphs[shapes]
         # Calling the tf.function itself spends milliseconds on checking a hundred tensors' types again.
         results = graph.inference_fn.call_flat(*tensors, *graph.captured_inputs)
         return tf.nest.pack_sequence_as(graph.structured_outputs, list(results))
 
     return call
+
+
+def _traced(function: Callable[..., Any], layout: Any, *, jit_compile: bool) -> Any:
+    """It takes the arguments as one flat list."""
+
+    def of_flat(tensors: list[Any]) -> Any:
+        with _sums_as_written():
+            return function(*tf.nest.pack_sequence_as(layout, tensors))
+
+    # Nothing here branches on a tensor, and AutoGraph would double the time to trace.
+    return tf.function(of_flat, jit_compile=jit_compile, autograph=False)
 
 
 def in_one_pass(function: Callable[..., Any]) -> Callable[..., Any]:
