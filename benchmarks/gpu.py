@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -31,8 +32,8 @@ def outputs_of(run: Run) -> np.ndarray:
     return keras_predictor(run).outputs(load_dataset(run.config).validation.sample(COMPARED_IMAGES))
 
 
-def ours(model: str, settings: list[str], out: str) -> tuple[Run, float, np.ndarray]:
-    """The run, the seconds that its epochs take once they are compiled, and its outputs."""
+def ours(model: str, settings: list[str], out: str) -> tuple[Run, float, float, np.ndarray]:
+    """The run, the seconds that its epochs and its steps alone take once they are compiled, and its outputs."""
     start_keras(verbose=False)
     from builder.training.schedules import Length
     from builder.training.trainer import Trainer
@@ -45,7 +46,17 @@ def ours(model: str, settings: list[str], out: str) -> tuple[Run, float, np.ndar
     trainer.start_weights(None)
     histories = [trainer.fit(Path(out, "no checkpoint"), hooks=[]).history for _ in range(4)]
     seconds = np.median([sum(row["seconds"] for row in history) for history in histories[1:]])
-    return run, float(seconds), outputs_of(run)
+    calls = [call for epoch in range(length.epochs) for call in trainer.feed.epoch(epoch)]
+
+    def all_steps() -> None:
+        state = first_state
+        for number, call in enumerate(calls):
+            plan = trainer.growth.plan_at(number * trainer.feed.steps_per_call)
+            state = trainer.engine.steps_for(plan)(state, *call)
+        float(state.loss_sum)
+
+    first_state = trainer.engine.first_state()
+    return run, float(seconds), float(np.median(timeit.repeat(all_steps, number=1, repeat=3))), outputs_of(run)
 
 
 def outputs_on_the_cpu(run: Run) -> np.ndarray:
@@ -93,13 +104,13 @@ def alone(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def measured(model: str, settings: list[str], out: str, twin_python: str) -> list[str]:
-    run, seconds, outputs = alone(ours, model, settings, out)
+    run, seconds, steps, outputs = alone(ours, model, settings, out)
     agreement = np.mean(outputs.argmax(1) == alone(outputs_on_the_cpu, run).argmax(1))
     if agreement < LEAST_AGREEMENT:
         raise SystemExit(f"{model}: the GPU and the CPU agree on only {agreement:.1%} of images")
     program = f"from benchmarks.gpu import peer_seconds; print(peer_seconds({str(run.folder)!r}))"
     peer = float(subprocess.check_output([twin_python, "-c", program], text=True))
-    figures = (f"{value:.2f}" for value in (run.record.train_seconds - seconds, seconds, peer, peer / seconds))
+    figures = (f"{value:.2f}" for value in (run.record.train_seconds - seconds, seconds, steps, peer, peer / steps))
     return [model, run.record.device.name, f"{run.record.test.value('accuracy'):.2%}", f"{agreement:.1%}", *figures]
 
 
@@ -114,7 +125,17 @@ def main() -> None:
     settings = [f"data.source={options.data}", f"train.device={options.device}", "data.augment.brightness=0"]
     with tempfile.TemporaryDirectory() as out:
         rows = [measured(model, settings, out, options.twin_python) for model in options.models]
-    headings = ["Model", "Device", "Test", "Agrees with CPU", "Compile s", "Train s", "PyTorch s", "Times as fast"]
+    headings = [
+        "Model",
+        "Device",
+        "Test",
+        "Agrees with CPU",
+        "Compile s",
+        "Train s",
+        "Steps s",
+        "PyTorch s",
+        "Times as fast",
+    ]
     print(table(headings, rows, left=2))
 
 

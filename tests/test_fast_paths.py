@@ -226,3 +226,8 @@ def test_halves_repeat_bit_for_bit_and_a_resumed_run_keeps_them(halved):
     assert resumed.record.device.halves_batches
     for found, expected in zip(weights_of(resumed), weights_of(whole), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+def test_gpu_layers_match_stock_ones():
+    result = python(Path(__file__).with_name("gpu_layers_on_cpu.py"), KERAS_BACKEND="jax")
+    assert result.status == 0, result.err

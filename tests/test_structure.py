@@ -62,6 +62,7 @@ def test_the_table_has_one_direction():
         ("data", "keras", {"augment"}),
         ("data", "tensorflow", {"tfds"}),
         ("model", "tensorflow", {"cpu_layers", "cpu_kernels"}),
+        ("model", "jax", {"gpu_layers"}),
         ("training", "tensorflow", {"on_tensorflow"}),
         ("training", "jax", {"on_jax"}),
         ("sweep", "ray", {"cluster"}),

@@ -67,6 +67,7 @@ class Assembler:
     batch_norm_layer = layers.BatchNormalization
     layer_norm_layer = layers.LayerNormalization
     depthwise_layer = layers.DepthwiseConv2D
+    max_pool_layer = layers.MaxPooling2D
 
     def __init__(self, precision: str = "float32") -> None:
         self.precision = precision
@@ -247,7 +248,7 @@ class Assembler:
             # Padding must never win a maximum: repeat the edge, or use zeros where nothing is below them.
             zeros_are_safe = pool.type == "avg" or node.inputs[0].activation in ("relu", "relu6")
             x = self.padded(node, x, axes, "zero" if zeros_are_safe else "edge")
-        layer = layers.MaxPooling2D if pool.type == "max" else layers.AveragePooling2D
+        layer = self.max_pool_layer if pool.type == "max" else layers.AveragePooling2D
         x = layer(pool.size, pool.stride, padding, **self.named(node))(x)
         factors = overhang_factors(axes) if pool.type == "avg" else None
         return layers.Rescaling(factors, **self.named(node, "edges"))(x) if factors else x

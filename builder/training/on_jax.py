@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import jax
 import keras
 
+from builder.model.gpu_layers import GpuAssembler
 from builder.model.network import Assembler
 from builder.runs.record import Device
 from builder.support.hardware import tells_of_full_memory
+
+# Trying out Triton kernels for Muon's many small products takes far longer than those kernels save.
+GPU_COMPILER_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -32,7 +37,7 @@ def find_gpu() -> tuple[str, float | None] | None:
 
 
 def assembler(device: Device) -> Assembler:
-    return Assembler(device.precision)
+    return GpuAssembler(device.precision) if device.kind == "gpu" else Assembler(device.precision)
 
 
 def gradients(loss_of: Callable[..., tuple[Any, Any]], weights: list[Any], *rest: Any) -> tuple[list[Any], Any]:
@@ -51,10 +56,11 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
 
 
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:
+    jit = partial(jax.jit, compiler_options=GPU_COMPILER_OPTIONS if device.kind == "gpu" else None)
     if device.count == 1:
-        return jax.jit(function)  # type: ignore[no-any-return]
+        return jit(function)  # type: ignore[no-any-return]
     everywhere = keras.distribution.TensorLayout([], _distribution(device).device_mesh).backend_layout
-    return jax.jit(function, in_shardings=everywhere, out_shardings=everywhere)  # type: ignore[no-any-return]
+    return jit(function, in_shardings=everywhere, out_shardings=everywhere)  # type: ignore[no-any-return]
 
 
 def _distribution(device: Device) -> Any:
