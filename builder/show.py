@@ -14,6 +14,7 @@ from builder.data import Split, load_dataset
 from builder.data.dataset import Images
 from builder.data.images import Decoder, UnreadableError
 from builder.errors import InputError, suggest
+from builder.inference.opening import opened
 from builder.models import Model, Run
 from builder.plan import Node, Plan, make_plan
 from builder.plan.graph import shape_text
@@ -203,13 +204,12 @@ def saliency(run: Model, picture: ImageChoice = 0, layer: str | None = None, pro
     return pictures.saliency_figure(image, heat, prediction, node.name)
 
 
-@_quiet
+@library_call()
 def mistakes(run: Model, progress: Progress = SILENT) -> Figure:
-    from builder.trained import quick_predictor
-
     if not isinstance(run, Run):
         raise InputError(f"{run.location}: has no test images of its own to show mistakes on")
-    predictor, classes = quick_predictor(run), run.classes
+    predictor, _ = opened(run, progress, run.predictors, may_use_export=False)
+    classes = run.classes
     split = images_to_score(run, run.given_data or source_to_score(run, run.config, progress), progress).split
     decisions = predictor.decisions(predictor.answers(split, progress))
     targets = predictor.targets_by_name(split)

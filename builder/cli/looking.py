@@ -128,7 +128,7 @@ def show(
         from builder.report.display import Display
 
         options["progress"] = Display(verbose)
-    if what not in (What.architecture, What.field):
+    if what not in (What.architecture, What.field, What.mistakes):
         import_keras(verbose)
     from builder import show as figures
 
