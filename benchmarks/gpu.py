@@ -121,8 +121,7 @@ def main() -> None:
     parser.add_argument("--device", default="gpu", help="cpu tries the benchmark itself out")
     parser.add_argument("--twin-python", default=".venv-bench/bin/python", help="a Python that has PyTorch")
     options = parser.parse_args()
-    # A folder of CIFAR-10 is augmented as the data set is.
-    settings = [f"data.source={options.data}", f"train.device={options.device}", "data.augment.brightness=0"]
+    settings = [f"data.source={options.data}", f"train.device={options.device}"]
     with tempfile.TemporaryDirectory() as out:
         rows = [measured(model, settings, out, options.twin_python) for model in options.models]
     headings = [

@@ -1,4 +1,4 @@
-"""python -m benchmarks.predict FOLDER: `predict` against timm's loop on a folder of JPEGs, and against its own runtime."""
+"""python -m benchmarks.predict FOLDER: `predict` against timm on a folder of JPEGs, and against its own runtime."""
 
 import sys
 import timeit

@@ -1,6 +1,6 @@
 # python -m builder train configs/small.yaml
 # Source: our own.
-description: Six 3×3 convolutions in three stages. Trains in about a minute on two cores.
+description: Six 3×3 convolutions in three stages. Trains in under a minute on two cores.
 input: [32, 32, 3]
 
 layers:

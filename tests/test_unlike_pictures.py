@@ -56,6 +56,15 @@ def test_the_light_stays_as_it_is_where_it_is_the_label():
     assert "will not vary the light" in said
 
 
+def test_the_light_stays_as_it_is_where_the_data_has_dim_pictures_enough(monkeypatch):
+    monkeypatch.setattr("builder.data.lighting.ENOUGH_DIM_PICTURES", 20)
+    images, labels = letters("OX", 100)
+    assert settled((images, labels))[0].brightness == 0.35
+    images[:60] //= 2
+    augment, said = settled((images, labels))
+    assert (augment.flip, augment.brightness, said) == ("alternate", 0, "")
+
+
 def test_what_the_user_writes_stays():
     augment, said = settled(letters("bd", 40), "data.augment.flip=random", "data.augment.brightness=0.1")
     assert (augment.flip, augment.brightness, said) == ("random", 0.1, "")

@@ -9,6 +9,7 @@ import numpy as np
 from builder.data.cache import remembered
 from builder.data.dataset import Array, Dataset, Split, digest
 from builder.data.images import Decoder
+from builder.data.lighting import has_dim_pictures_enough
 from builder.spec import Config
 from builder.support.findings import Finding, some
 
@@ -38,6 +39,8 @@ def with_settled_augmentation(config: Config, dataset: Dataset) -> tuple[Config,
     keys = _open_keys(config)
     if not keys or dataset.source in KNOWN_SOURCES or config.task_kind.labels == "numbers":
         return with_known_augmentation(config), dataset
+    if "brightness" in keys and has_dim_pictures_enough(dataset.train):
+        return with_settled_augmentation(config.with_augment(brightness=0.0), dataset)
     sample, decoder = dataset.known.sample(MOST_IMAGES), Decoder.of(config)
     identity = f"harms of {keys} to {sample.fingerprint} {digest(sample.groups.tobytes())} {decoder}"
     harms = remembered(identity, lambda: np.array(_harms(sample, keys))).tolist()

@@ -9,14 +9,22 @@ MOST_IMAGES = 5_000
 MOST_SIDE = 16  # pixels that are looked at, each way
 OUTLIERS = 0.002  # the share of training pictures that is left out at either end
 MARGIN = 0.1  # of the way from black to white
+DIM = 0.7  # of the usual brightness
+ENOUGH_DIM_PICTURES, ENOUGH_DIM_SHARE = 2_000, 0.05
 WORDS = (("darker", "lighter"), ("flatter", "harsher"), ("greyer", "more colourful"))
 
 
 def lighting_of(train: Split, brightness: float) -> Lighting:
     """Training varies the light by up to `brightness`, which scales all three measures."""
-    measures = np.concatenate([_measures(images) for images in train.sample(MOST_IMAGES).batches(64)])
-    lowest, highest = np.quantile(measures, [OUTLIERS, 1 - OUTLIERS], axis=0).astype(float)
+    lowest, highest = np.quantile(_sampled_measures(train), [OUTLIERS, 1 - OUTLIERS], axis=0).astype(float)
     return Lighting(*(tuple(end.round(4).tolist()) for end in (lowest * (1 - brightness), highest * (1 + brightness))))
+
+
+def has_dim_pictures_enough(train: Split) -> bool:
+    """Whether the data itself teaches what dimming its pictures would."""
+    brightness = _sampled_measures(train)[:, 0]
+    dim_share = np.mean(brightness < DIM * np.median(brightness))
+    return bool(dim_share >= ENOUGH_DIM_SHARE and dim_share * len(train) >= ENOUGH_DIM_PICTURES)
 
 
 def warnings_about(images: Images, lighting: Lighting | None) -> list[str | None]:
@@ -33,6 +41,10 @@ def _warning(measures: list[float], lighting: Lighting) -> str | None:
         if value > highest + MARGIN:
             return f"far {more} than the training pictures"
     return None
+
+
+def _sampled_measures(split: Split) -> Array:
+    return np.concatenate([_measures(images) for images in split.sample(MOST_IMAGES).batches(64)])
 
 
 def _measures(images: Images) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,9 +11,6 @@ from builder.model.gpu_layers import GpuAssembler
 from builder.model.network import Assembler
 from builder.runs.record import Device
 from builder.support.hardware import tells_of_full_memory
-
-# Trying out Triton kernels for Muon's many small products takes far longer than those kernels save.
-GPU_COMPILER_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -56,11 +52,10 @@ def shared_gradients(device: Device) -> Callable[..., tuple[list[Any], Any]]:
 
 
 def compiled(function: Callable[..., Any], device: Device) -> Callable[..., Any]:
-    jit = partial(jax.jit, compiler_options=GPU_COMPILER_OPTIONS if device.kind == "gpu" else None)
     if device.count == 1:
-        return jit(function)  # type: ignore[no-any-return]
+        return jax.jit(function)  # type: ignore[no-any-return]
     everywhere = keras.distribution.TensorLayout([], _distribution(device).device_mesh).backend_layout
-    return jit(function, in_shardings=everywhere, out_shardings=everywhere)  # type: ignore[no-any-return]
+    return jax.jit(function, in_shardings=everywhere, out_shardings=everywhere)  # type: ignore[no-any-return]
 
 
 def _distribution(device: Device) -> Any:
