@@ -173,4 +173,5 @@ def test_predict_keeps_names_as_text_and_goes_on_past_a_bad_file(cli):
     assert header == ["file", "label", "probability", "label 2", "probability 2"]
     assert (row[0], {row[1], row[3]}) == ("'=cmd.png", {"'=1+1", "'@a"})
     assert float(row[2]) + float(row[4]) == pytest.approx(1)
-    assert (result.status, result.err) == (2, "bad.png: not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF or HEIC image\n")
+    message = "bad.png: not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, PPM or HEIC image\n"
+    assert (result.status, result.err) == (2, message)

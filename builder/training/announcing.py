@@ -22,8 +22,6 @@ def announcement(run: RunFolder, trainer: Trainer) -> list[str]:
         f"Device  {trainer.device}",
         f"Recipe  {_recipe(trainer)}",
     ]
-    if trainer.length.steps and (augmentation := plan.config.data.augment.in_words):
-        lines.append(f"Augment {augmentation}")
     passes = _forward_passes(trainer)
     if passes * plan.macs >= LEAST_MACS_TO_ESTIMATE or trainer.head_epochs:
         minutes = (passes * trainer.seconds_for_an_image() + SETTING_UP_SECONDS) / 60
@@ -41,6 +39,8 @@ def _recipe(trainer: Trainer) -> str:
         line += f", for at least {epochs.min_steps:,}"
     if growth.sizes != [trainer.plan.input.output[:2]]:
         line += f"; images of {', then '.join(map(shape_text, growth.sizes))}"
+    if augmentation := trainer.plan.config.data.augment.in_words:
+        line += f"; with {augmentation}"
     if growth.is_prevented:
         line += "; train.grow is left out, as no smaller image fits these layers and weights"
     return f"{fitting}; then {line}" if trainer.head_epochs else line
