@@ -14,8 +14,7 @@ from builder.model.stored import copy_weights, load_model
 from builder.plan import make_plan
 from builder.runs.folder import RunFolder
 from builder.runs.model import TrainedModel
-from builder.runs.predictor import Answers, Predictor, pad_single_image, predictor_of, some_answers
-from builder.tasks.thresholds import distances
+from builder.runs.predictor import Answers, Predictor, pad_single_image, predictor_of, some_answers, with_distances
 from builder.training.devices import backend
 from builder.training.pretrained import Pretrained
 
@@ -88,9 +87,6 @@ def _answering(trained: TrainedModel, model: keras.Model) -> Callable[[Images], 
     def answer(images: Images) -> Answers:
         with in_use, _placed(trained), backend().full_float32():
             outputs, features = both.predict_on_batch(images.astype(np.float32))
-        answers = {"outputs": outputs, "features": features}
-        if references is not None:
-            answers["distance"] = distances(features, references)[:, None]
-        return answers
+        return with_distances({"outputs": outputs, "features": features}, references)
 
     return answer

@@ -15,13 +15,12 @@ from builder.export.card import Card
 from builder.export.runtimes import litert_runner
 from builder.plan import make_plan
 from builder.runs.model import TrainedModel
-from builder.runs.predictor import Answers, joined_answers
+from builder.runs.predictor import Answers, joined_answers, with_distances
 from builder.startup import import_keras, native_logs, without_logging_setup
 from builder.support.hardware import core_count
 from builder.support.process import one_at_a_time
 from builder.support.progress import Progress
 from builder.tasks.rules import Rule
-from builder.tasks.thresholds import distances
 
 VERSION = 1  # raise it when the copy of a model would be another
 MOST_PARAMS = 50_000_000  # converting takes several times the weights' memory
@@ -101,8 +100,6 @@ def _answering(content: bytes, card: Card, references: Array | None) -> Callable
         else:
             with ThreadPoolExecutor(count) as pool:
                 answers = joined_answers(list(pool.map(on_one, range(count), np.array_split(images, count))))
-        if references is not None:
-            answers["distance"] = distances(answers["features"], references)[:, None]
-        return answers
+        return with_distances(answers, references)
 
     return answer

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from builder.model import cpu_kernels, fourier
-from builder.model.network import Assembler, Tensor
+from builder.model.network import Assembler, Tensor, update_moving_statistics
 from builder.plan import Node
 
 
@@ -28,8 +28,7 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
         outputs, mean, variance, *_ = fused(mean=[], variance=[])
         count = math.prod(inputs.shape[:-1])
         variance *= (count - 1) / count  # the kernel applies Bessel's correction, and Keras does not
-        self.moving_mean.assign(self.moving_mean.value * self.momentum + mean * (1 - self.momentum))
-        self.moving_variance.assign(self.moving_variance.value * self.momentum + variance * (1 - self.momentum))
+        update_moving_statistics(self, mean, variance)
         return outputs
 
 

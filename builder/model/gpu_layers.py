@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import keras
 
-from builder.model.network import Assembler, Tensor
+from builder.model.network import Assembler, Tensor, update_moving_statistics
 
 OVER_MAPS = (0, 1, 2)
 
@@ -47,8 +47,7 @@ class OnePassBatchNorm(keras.layers.BatchNormalization):
         scale = self.gamma.value if self.scale else jnp.ones(inputs.shape[-1])
         offset = self.beta.value if self.center else jnp.zeros(inputs.shape[-1])
         outputs, mean, variance = _normalised(inputs, scale, offset, self.epsilon)
-        self.moving_mean.assign(self.moving_mean.value * self.momentum + mean * (1 - self.momentum))
-        self.moving_variance.assign(self.moving_variance.value * self.momentum + variance * (1 - self.momentum))
+        update_moving_statistics(self, mean, variance)
         return outputs
 
 

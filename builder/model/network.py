@@ -61,6 +61,12 @@ def result_of(model_layers: Mapping[str, keras.Layer], node: Node, *, activated:
     return model_layers[next((name for name in names if name in model_layers), node.name)].output
 
 
+def update_moving_statistics(norm: layers.BatchNormalization, mean: Tensor, variance: Tensor) -> None:
+    """For the faster forms of batch norm, which work out a batch's statistics themselves."""
+    norm.moving_mean.assign(norm.moving_mean.value * norm.momentum + mean * (1 - norm.momentum))
+    norm.moving_variance.assign(norm.moving_variance.value * norm.momentum + variance * (1 - norm.momentum))
+
+
 class Assembler:
     """Each node becomes one layer of the same name, with weightless helpers around it where needed."""
 

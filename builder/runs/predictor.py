@@ -20,6 +20,7 @@ from builder.tasks.base import Task
 from builder.tasks.decisions import Decisions, decide, rule_figures, rule_findings
 from builder.tasks.rules import SURE, Rule
 from builder.tasks.scores import Scores
+from builder.tasks.thresholds import distances
 
 # What a runtime gives for a batch: the network's `outputs`, and perhaps `features`, their `distance` from the
 # training images', and the `ruled` columns of an export that has the rule inside.
@@ -129,6 +130,13 @@ def predictor_of(model: TrainedModel, answer: Callable[[Images], Answers]) -> Pr
     """For a function that gives the model's outputs."""
     batch_size = cpu_batch_size(make_plan(model.config).peak_activations)
     return Predictor(answer, model.task, model.classes, model.decoder, batch_size, model.rule)
+
+
+def with_distances(answers: Answers, references: Array | None) -> Answers:
+    """Adds how far the features are from the training images', where a rule asks for that."""
+    if references is None:
+        return answers
+    return answers | {"distance": distances(answers["features"], references)[:, None]}
 
 
 def some_answers(answers: Answers, rows: Rows | slice) -> Answers:

@@ -42,18 +42,16 @@ def _normalize(value: Any) -> Any:
     return None if value.lower() == "measure" else {"mean": 0, "std": 1}
 
 
-def _devices(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(lowered(value))
-    except ValidationError:
-        raise ValueError(f"{value!r} should be all, or a number of GPUs") from None
+def _word_or_number(expected: str) -> WrapValidator:
+    """One message for both forms, where pydantic would give one for each."""
 
+    def validated(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(lowered(value))
+        except ValidationError:
+            raise ValueError(f"{value!r} should be {expected}") from None
 
-def _brightness(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(lowered(value))
-    except ValidationError:
-        raise ValueError(f"{value!r} should be auto, or a share of at least 0 and less than 1") from None
+    return WrapValidator(validated)
 
 
 def _pixel_range(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -105,9 +103,9 @@ class Augment(Section):
         1, description="The least share of the area that a crop keeps."
     )
     rotate: Annotated[float, Field(ge=0, le=180)] = Field(0, description="The most degrees to turn by, either way.")
-    brightness: Annotated[Literal["auto"] | Share, WrapValidator(_brightness)] = Field(
-        0.0, description="The most that brightness changes by, as a share. With auto, the data decides."
-    )
+    brightness: Annotated[
+        Literal["auto"] | Share, _word_or_number("auto, or a share of at least 0 and less than 1")
+    ] = Field(0.0, description="The most that brightness changes by, as a share. With auto, the data decides.")
     contrast: Share = Field(0, description="The most that contrast changes by, as a share.")
     colour: Share = Field(0, description="The most that saturation changes by; the tint changes by a quarter of it.")
     mixup: Share = Field(0, description="The share of images that are blended with another.")
@@ -326,7 +324,7 @@ class Train(Section):
     test_time_augmentation: bool = Field(False, description="Also score mirrored and shifted test images.")
     seed: Seed = 0
     device: Annotated[Literal["auto", "cpu", "gpu"], AnyCase] = "auto"
-    devices: Annotated[Literal["all"] | Count, WrapValidator(_devices)] = Field(
+    devices: Annotated[Literal["all"] | Count, _word_or_number("all, or a number of GPUs")] = Field(
         1, description="GPUs that share each batch."
     )
     precision: Annotated[Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"], AnyCase] = "auto"

@@ -156,9 +156,8 @@ def compiled_for_halves(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal run, layout
         arrays = [np.asarray(leaf) for leaf in tf.nest.flatten(arguments)]
         if run is None:
-            specs = [tf.TensorSpec(array.shape, array.dtype) for array in arrays]
             with tf.Graph().as_default() as graph:
-                inputs = [v1.placeholder(spec.dtype, spec.shape) for spec in specs]
+                inputs = [v1.placeholder(array.dtype, array.shape) for array in arrays]
                 layout = _traced(function, arguments, jit_compile=False)(inputs)
             threads = v1.ConfigProto(intra_op_parallelism_threads=1, device_count={"GPU": 0})
             options = config_pb2.CallableOptions(
